@@ -1,0 +1,96 @@
+#pragma once
+
+#include <gemmery/amdgpu/isa.hpp>
+#include <gemmery/amdgpu/matrix.hpp>
+#include <gemmery/target.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace gemmery::amdgpu {
+
+/// Table `registers`. Counts are for the default wave size.
+struct RegisterFacts {
+    int vgprs = 256; ///< that one wave can use
+    int agprs = 0;
+    int sgprs = 102;
+    int vgprs_per_simd = 512; ///< AGPRs included
+    int vgpr_granule = 8;     ///< as allocated
+    int vgpr_alignment = 1;   ///< of tuples
+    int max_waves_per_simd = 8;
+};
+
+/// Table `lds`.
+struct LdsFacts {
+    int bytes = 65536; ///< for one workgroup
+    int bytes_per_unit = 65536;
+    int banks = 32;
+    /// The sets of lanes that a 128-bit read serves together. Empty if not known.
+    std::vector<std::vector<int>> wide_read_phases;
+};
+
+/// Table `entry`: a wave's registers when it starts. In generated kernels the argument pointer is
+/// s[0:1], preloaded arguments follow it, and v0 holds the packed work-item ids.
+struct EntryFacts {
+    bool workgroup_ids_in_ttmp = false; ///< otherwise x, y and z follow the user SGPRs
+    int min_user_sgprs = 0;             ///< the count is padded to this in wave32
+    int max_user_sgprs = 16;
+    bool preloads_arguments = false;
+};
+
+/// Table `buffer`: the layout of a buffer descriptor.
+struct BufferFacts {
+    int base_bits = 48;
+    int size_first_bit = 64;
+    int size_bits = 32;
+    std::uint32_t raw_word3 = 0;
+    int max_offset = 4095; ///< in an instruction
+};
+
+/// Table `device`: the whole part, for estimates.
+struct DeviceFacts {
+    int units = 1; ///< the CUs or WGPs, each of which holds whole workgroups
+    int simds_per_unit = 4;
+    int chiplets = 1;
+    double gigahertz = 1;
+    double memory_bytes_per_clock = 1;
+    double cache_bytes_per_clock = 1; ///< from L2, all units together
+    std::int64_t cache_bytes = 0;     ///< of L2 in one chiplet
+};
+
+/// The facts that all parts of the family share. Each part reads its own section for the rest.
+class Chip {
+public:
+    explicit Chip(const Capabilities& capabilities);
+    ~Chip();
+
+    const Isa& isa() const { return isa(wave_size); }
+    /// Throws if the chip lacks that wave size.
+    const Isa& isa(int lanes) const;
+    /// The instruction set that a kernel's attributes ask for.
+    const Isa& isa(const Kernel& kernel) const;
+
+    std::string processor; ///< LLVM's name, with any features
+    int wave_size = 64;    ///< the default
+    RegisterFacts registers;
+    LdsFacts lds;
+    EntryFacts entry;
+    BufferFacts buffer;
+    DeviceFacts device;
+    std::vector<MatrixInstruction> matrix;
+
+private:
+    std::vector<std::unique_ptr<Isa>> isas_;
+};
+
+/// Keys of Kernel::attributes. An absent one has the chip's default, or 0.
+namespace attribute {
+inline constexpr std::string_view wave_size = "wave_size";
+/// Dwords of arguments that arrive in SGPRs. The first block then only loads those same registers,
+/// for firmware that cannot, and the codec pads it to 256 bytes.
+inline constexpr std::string_view preloaded_dwords = "preloaded_dwords";
+} // namespace attribute
+
+} // namespace gemmery::amdgpu

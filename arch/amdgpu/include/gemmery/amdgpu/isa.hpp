@@ -1,0 +1,83 @@
+#pragma once
+
+#include <gemmery/amdgpu/operands.hpp>
+#include <gemmery/instruction.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gemmery::amdgpu {
+
+/// The part of the chip that an instruction goes to.
+enum class Unit : std::uint8_t {
+    salu,
+    control, ///< waits, nops, branches, barriers, messages
+    smem,
+    valu,
+    transcendental,
+    dot,
+    matrix,
+    lds,
+    buffer,
+    global,
+    scratch,
+    flat,
+    image,
+    tensor, ///< the tensor data mover
+    other,
+};
+
+enum class Encoding : std::uint8_t { plain, vop3, vop3p, dpp, dpp8, sdwa, dual };
+
+/// What holds for every instruction with one opcode.
+struct OpcodeInfo {
+    /// As printed, without an encoding suffix such as `_e32`. For dual issue, that of the first half.
+    std::string_view mnemonic;
+    std::string_view second_mnemonic;
+    Unit unit = Unit::other;
+    Encoding encoding = Encoding::plain;
+    bool loads = false; ///< reads memory or LDS; an atomic does both
+    bool stores = false;
+    bool atomic = false;
+    bool to_lds = false;   ///< a direct or async load
+    bool from_lds = false; ///< an async store
+    bool offen = false;
+    bool idxen = false;
+};
+
+struct Decoded {
+    Instruction instruction; ///< a branch keeps its distance in role::simm16
+    std::uint32_t size = 0;
+};
+
+/// The instruction set of one chip in one wave size, over LLVM's MC layer.
+/// It is cheap to make, and any number of threads may use it at once.
+class Isa {
+public:
+    /// `processor` is LLVM's name, with any features: "gfx950:xnack-".
+    Isa(std::string_view processor, int wave_size);
+    ~Isa();
+
+    int wave_size() const;
+    /// Fast enough to call for every instruction in every observer.
+    const OpcodeInfo& info(Opcode opcode) const;
+
+    /// The instructions of trusted text, one to a line, with numbers for branch targets.
+    std::vector<Instruction> parse(std::string_view lines) const;
+    /// The instruction at the start of `bytes`, with VGPRs as encoded, from v0 to v255.
+    std::optional<Decoded> decode(std::string_view bytes) const;
+    /// Appends the bytes of an instruction with physical registers.
+    void encode(const Instruction& instruction, std::string& bytes) const;
+    std::string print(const Instruction& instruction) const;
+
+private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
+
+} // namespace gemmery::amdgpu

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <gemmery/dtype.hpp>
+#include <gemmery/value.hpp>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace gemmery::amdgpu {
+
+/// Which lane holds which element of a matrix operand. An element has a lane index x (A's row, or
+/// the column of B, C or D) and a run index k (K for A and B, the row for C and D).
+struct FragmentLayout {
+    int side = 16;  ///< values of x
+    int depth = 16; ///< values of k
+    int run = 4;    ///< consecutive values of k in one lane
+    int groups = 4; ///< sets of `side` lanes that hold different k; any further lanes repeat them
+    int bits = 16;  ///< of one slot
+
+    constexpr int lane(int x, int k) const { return x + side * (k / run % groups); }
+    constexpr int slot(int k) const { return run * (k / (run * groups)) + k % run; }
+    constexpr int k_of(int group, int slot) const { return (slot / run * groups + group) * run + slot % run; }
+    constexpr int slots() const { return depth / groups; }
+    constexpr int registers() const { return (slots() * bits + 31) / 32; }
+};
+
+/// One dense, single-block matrix instruction with one pair of input types: D = A·B + C.
+struct MatrixInstruction {
+    std::string mnemonic;
+    int m = 16;
+    int n = 16;
+    int k = 16;
+    DType a = DType::f16;
+    DType b = DType::f16;
+    DType c = DType::f32;
+    DType d = DType::f32;
+    FragmentLayout a_layout; ///< in the chip's default wave size
+    FragmentLayout b_layout;
+    FragmentLayout d_layout;
+    int clocks = 16; ///< for which it keeps a SIMD's matrix unit busy
+    /// Values of K under one scale, or 0 if it takes no scales.
+    int scale_block = 0;
+    /// What follows the operands to select these types, such as "cbsz:4 blgp:4" or "neg_lo:[1,1,0]".
+    std::string modifiers;
+};
+
+/// The `matrix` list of a capability table, with an entry for each pair of input types.
+std::vector<MatrixInstruction> read_matrix_instructions(const Value& list, int wave_size);
+
+} // namespace gemmery::amdgpu

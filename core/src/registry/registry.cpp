@@ -1,0 +1,1 @@
+#include <gemmery/core/registry.hpp>

@@ -1,0 +1,26 @@
+function(gemmery_add_bundled_plugin name family)
+  string(TOUPPER ${name} upper)
+  if(NOT GEMMERY_PLUGIN_${upper} OR NOT TARGET ${family})
+    return()
+  endif()
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  add_library(gemmery_plugin_${name} MODULE ${sources})
+  target_link_libraries(gemmery_plugin_${name} PRIVATE ${family})
+  set_target_properties(gemmery_plugin_${name} PROPERTIES
+    PREFIX "" OUTPUT_NAME gemmery_${name} LIBRARY_OUTPUT_DIRECTORY ${GEMMERY_PLUGIN_DIR})
+  add_dependencies(gemmery_plugins gemmery_plugin_${name})
+endfunction()
+
+file(GLOB tables CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/targets/*.toml)
+foreach(table ${tables})
+  cmake_path(GET table FILENAME file)
+  add_custom_command(OUTPUT ${GEMMERY_PLUGIN_DIR}/${file} DEPENDS ${table}
+    COMMAND ${CMAKE_COMMAND} -E copy ${table} ${GEMMERY_PLUGIN_DIR}/${file})
+  list(APPEND copies ${GEMMERY_PLUGIN_DIR}/${file})
+endforeach()
+add_custom_target(gemmery_plugins ALL DEPENDS ${copies})
+
+foreach(plugin ${GEMMERY_GPU_PLUGINS})
+  gemmery_add_bundled_plugin(${plugin} gemmery::amdgpu)
+endforeach()
+gemmery_add_bundled_plugin(kernbench_pe gemmery::pe)

@@ -1,0 +1,5 @@
+// All that is particular to gfx950 is in its capability tables.
+
+#include <gemmery/amdgpu/gpu_target.hpp>
+
+GEMMERY_PLUGIN(gemmery::amdgpu::GpuPlugin);

@@ -1,0 +1,6 @@
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(gemmery_sdk SHARED ${sources})
+add_library(gemmery::sdk ALIAS gemmery_sdk)
+target_include_directories(gemmery_sdk PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_compile_features(gemmery_sdk PUBLIC cxx_std_20)
+target_link_libraries(gemmery_sdk PUBLIC fmt::fmt Threads::Threads)

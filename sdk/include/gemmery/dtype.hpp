@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace gemmery {
+
+/// f8 is OCP E4M3, bf8 E5M2, f6 E2M3, bf6 E3M2 and f4 E2M1. Elements narrower than a byte are
+/// packed from the lowest bit up.
+enum class DType : std::uint8_t { f16, bf16, f32, f64, f8, bf8, f8_fnuz, bf8_fnuz, f6, bf6, f4, e8m0, i8, i32 };
+
+int bits_of(DType type);
+bool is_integer(DType type);
+std::string_view name_of(DType type);
+
+/// Takes any letter case and an optional `_r`. Throws on an unknown name.
+DType parse_dtype(std::string_view name);
+
+/// The value of an element's bits.
+double decode(DType type, std::uint64_t bits);
+
+/// Rounds to nearest even. Integers, and floats of 8 bits or fewer, saturate.
+std::uint64_t encode(DType type, double value);
+
+} // namespace gemmery

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <gemmery/codec.hpp>
+#include <gemmery/diagnostic.hpp>
+#include <gemmery/launch.hpp>
+#include <gemmery/memory.hpp>
+#include <gemmery/value.hpp>
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+namespace gemmery {
+
+struct ExecuteOptions {
+    unsigned threads = 0; ///< 0: one for each core
+    /// Called from one thread at a time, with the work done and the total.
+    std::function<void(std::uint64_t, std::uint64_t)> progress;
+};
+
+struct Execution {
+    Status status = Status::ok;
+    std::vector<Diagnostic> findings;
+    Value statistics = Value::table();
+};
+
+/// Runs kernels on the CPU. It may be called from many threads at once, each with its own Memory.
+class Executor {
+public:
+    virtual ~Executor() = default;
+
+    /// Runs one launch of a kernel in `image`, such as Codec::encode wrote, and adds to the buffers'
+    /// traffic. A fault of the kernel is a finding; only bad input throws.
+    virtual Execution execute(const SourceFile& image, const Launch& launch, Memory& memory,
+                              const ExecuteOptions& options) const = 0;
+};
+
+} // namespace gemmery

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <gemmery/formula.hpp>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace gemmery {
+
+enum class ArgumentType : std::uint8_t { buffer, u32, i32, u64, f32, f64, bytes };
+
+/// One slot of a kernel's argument block.
+struct ArgumentSlot {
+    std::string name;
+    ArgumentType type = ArgumentType::u32;
+    std::uint32_t offset = 0;
+    std::uint32_t size = 0;
+};
+
+/// How to launch a program's kernels at any size.
+struct LaunchRecipe {
+    struct Argument {
+        ArgumentSlot slot;
+        /// The tensor or workspace that a buffer points to, or the scalar tensor that gives the
+        /// value. When empty, the value is `formula`.
+        std::string source;
+        Formula formula;
+    };
+    struct Step {
+        std::string kernel;
+        std::array<Formula, 3> grid{1, 1, 1}; ///< in workgroups
+        std::array<std::uint32_t, 3> block{1, 1, 1};
+        std::vector<Argument> arguments;
+    };
+    /// Memory that the caller provides. Its contents before and after do not matter.
+    struct Workspace {
+        std::string name;
+        DType dtype = DType::f32;
+        Formula elements;
+    };
+    /// The kernels are right only for sizes with `value` at most `most`.
+    struct Limit {
+        Formula value;
+        std::int64_t most = 0;
+        std::string reason;
+    };
+
+    std::vector<Step> steps;
+    std::vector<Workspace> workspaces;
+    std::vector<Limit> limits;
+};
+
+/// One launch, with every size known.
+struct Launch {
+    struct Argument {
+        ArgumentSlot slot;
+        std::string buffer;           ///< for a buffer: its name in Memory
+        std::vector<std::byte> value; ///< otherwise: `slot.size` bytes, little-endian
+    };
+
+    std::string kernel;
+    std::array<std::uint32_t, 3> grid{1, 1, 1};
+    std::array<std::uint32_t, 3> block{1, 1, 1};
+    std::uint32_t dynamic_shared_bytes = 0;
+    std::vector<Argument> arguments;
+};
+
+/// The launches for the sizes and scalars of `program`. Throws if they pass a limit of the recipe,
+/// or a value does not fit its slot.
+std::vector<Launch> resolve(const LaunchRecipe& recipe, const Program& program);
+
+} // namespace gemmery

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <gemmery/diagnostic.hpp>
+#include <gemmery/instruction.hpp>
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gemmery {
+
+/// Something that issuing an instruction now would break.
+struct Hazard {
+    std::string_view rule; ///< a stable name, which lives as long as the target
+    Severity severity = Severity::error;
+    std::string message;             ///< what is wrong, without the remedy
+    OriginId cause = OriginId::none; ///< the other instruction
+    std::vector<Instruction> remedy; ///< to issue just before; empty if nothing would help
+};
+
+/// What issuing an instruction now would cost or break.
+struct Verdict {
+    int stall = 0;                ///< in issue slots
+    std::string_view stall_cause; ///< lives as long as the target
+    std::vector<Hazard> hazards;
+};
+
+/// Follows one stream of instructions. It belongs to one thread, and must not outlive its target.
+class Observer {
+public:
+    virtual ~Observer() = default;
+
+    virtual std::string_view name() const = 0;
+    /// Whether the instruction can start something that this observer tracks.
+    virtual bool targets(const Instruction& instruction) const = 0;
+    /// Changes nothing.
+    virtual Verdict peek(const Instruction& instruction) const = 0;
+    /// Commits the instruction. It is called for every instruction, targeted or not.
+    virtual void observe(const Instruction& instruction) = 0;
+};
+
+/// An observer whose state can follow control flow. `other` is always of the same class.
+class HazardObserver : public Observer {
+public:
+    virtual std::unique_ptr<HazardObserver> clone() const = 0;
+    /// Becomes the worst case of itself and `other`. Repeated joins must settle.
+    virtual void join(const HazardObserver& other) = 0;
+    virtual bool equals(const HazardObserver& other) const = 0;
+    /// Tightens `earlier` so that it also does the work of `remedy`, if it can.
+    virtual bool absorb(Instruction& /*earlier*/, const Instruction& /*remedy*/) const { return false; }
+};
+
+} // namespace gemmery

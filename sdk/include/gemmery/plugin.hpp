@@ -1,0 +1,47 @@
+#pragma once
+
+#include <gemmery/target.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace gemmery {
+
+/// What a loadable module gives. One plugin serves every table that names it.
+class Plugin {
+public:
+    virtual ~Plugin() = default;
+
+    /// Checks the whole table, and throws an Error at the first bad key.
+    virtual std::unique_ptr<Target> make_target(Capabilities capabilities) const = 0;
+    /// The id of the target that a file of this plugin's family names, if it names one.
+    virtual std::optional<std::string> identify(const SourceFile& /*file*/) const { return std::nullopt; }
+};
+
+inline constexpr std::uint32_t plugin_interface_version = 1;
+
+} // namespace gemmery
+
+#define GEMMERY_DETAIL_TEXT(x) #x
+#define GEMMERY_DETAIL_EXPAND(x) GEMMERY_DETAIL_TEXT(x)
+#if defined(_LIBCPP_VERSION)
+#define GEMMERY_CXX_ABI "libc++ " GEMMERY_DETAIL_EXPAND(_LIBCPP_ABI_VERSION)
+#elif defined(_GLIBCXX_DEBUG)
+#define GEMMERY_CXX_ABI "libstdc++ debug"
+#else
+#define GEMMERY_CXX_ABI "libstdc++ " GEMMERY_DETAIL_EXPAND(_GLIBCXX_USE_CXX11_ABI)
+#endif
+
+/// Plain C, so that the host can check both versions before any C++ object crosses.
+struct GemmeryPluginEntry {
+    std::uint32_t interface_version;
+    const char* cxx_abi;
+    gemmery::Plugin* (*create)(); ///< the host owns the result
+};
+
+/// Exports a Plugin class. Write it once in a module, outside any namespace.
+#define GEMMERY_PLUGIN(Class)                                                                                          \
+    extern "C" __attribute__((visibility("default"))) const GemmeryPluginEntry gemmery_plugin = {                      \
+        gemmery::plugin_interface_version, GEMMERY_CXX_ABI, []() -> gemmery::Plugin* { return new Class; }}
