@@ -34,6 +34,16 @@ enum class Unit : std::uint8_t {
 
 enum class Encoding : std::uint8_t { plain, vop3, vop3p, dpp, dpp8, sdwa, dual };
 
+/// How an operand reads an immediate. LLVM calls some 16-bit float operands, and bit patterns, integers.
+enum class OperandType : std::uint8_t { none, i16, i32, i64, f16, bf16, f32, f64, v2i16, v2f16, v2bf16, v2i32, v2f32 };
+
+/// An operand that an opcode has, whether or not an instruction lists it.
+struct OperandInfo {
+    Role role{};
+    OperandType type = OperandType::none; ///< none unless it can be a constant
+    std::uint16_t bits = 0;               ///< of the register that it takes, or 0 if it takes none
+};
+
 /// What holds for every instruction with one opcode.
 struct OpcodeInfo {
     /// As printed, without an encoding suffix such as `_e32`. For dual issue, that of the first half.
@@ -48,6 +58,23 @@ struct OpcodeInfo {
     bool from_lds = false; ///< an async store
     bool offen = false;
     bool idxen = false;
+    bool returns = false; ///< an atomic that gives the old value
+    /// Branches have their distance in role::simm16, and `s_setpc` and `s_swappc` are Flow::unknown,
+    /// until Codec::read works out their blocks.
+    Flow flow = Flow::next;
+    std::uint8_t size = 0; ///< in bytes, without a literal
+    std::span<const OperandInfo> operands;
+
+    const OperandInfo* find(Role role) const {
+        for (const OperandInfo& operand : operands)
+            if (operand.role == role)
+                return &operand;
+        return nullptr;
+    }
+    OperandType type(Role role) const {
+        const OperandInfo* operand = find(role);
+        return operand != nullptr ? operand->type : OperandType::none;
+    }
 };
 
 struct Decoded {
@@ -64,6 +91,8 @@ public:
     ~Isa();
 
     int wave_size() const;
+    /// Opcodes are below this, and mean the same in every Isa. One mnemonic may have many.
+    static std::uint32_t opcode_count();
     /// Fast enough to call for every instruction in every observer.
     const OpcodeInfo& info(Opcode opcode) const;
 
@@ -71,7 +100,7 @@ public:
     std::vector<Instruction> parse(std::string_view lines) const;
     /// The instruction at the start of `bytes`, with VGPRs as encoded, from v0 to v255.
     std::optional<Decoded> decode(std::string_view bytes) const;
-    /// Appends the bytes of an instruction with physical registers.
+    /// Appends the bytes of an instruction with physical registers. Throws on a register that does not exist.
     void encode(const Instruction& instruction, std::string& bytes) const;
     std::string print(const Instruction& instruction) const;
 
