@@ -2,6 +2,7 @@
 
 #include <gemmery/diagnostic.hpp>
 #include <gemmery/instruction.hpp>
+#include <gemmery/kernel.hpp>
 
 #include <memory>
 #include <string>
@@ -17,6 +18,7 @@ struct Hazard {
     std::string message;             ///< what is wrong, without the remedy
     OriginId cause = OriginId::none; ///< the other instruction
     std::vector<Instruction> remedy; ///< to issue just before; empty if nothing would help
+    bool undecided = false;          ///< the observer cannot tell whether the code is right
 };
 
 /// What issuing an instruction now would cost or break.
@@ -41,14 +43,24 @@ public:
 };
 
 /// An observer whose state can follow control flow. `other` is always of the same class.
+///
+/// A target's observers are asked in their order. The remedies of one `peek` are issued together,
+/// and every observer sees them before the next is asked, so a wait counts towards a later spacing.
 class HazardObserver : public Observer {
 public:
     virtual std::unique_ptr<HazardObserver> clone() const = 0;
     /// Becomes the worst case of itself and `other`. Repeated joins must settle.
     virtual void join(const HazardObserver& other) = 0;
     virtual bool equals(const HazardObserver& other) const = 0;
-    /// Tightens `earlier` so that it also does the work of `remedy`, if it can.
+
+    /// Tightens `earlier` so that it also does the work of `remedy`, which would follow it directly.
     virtual bool absorb(Instruction& /*earlier*/, const Instruction& /*remedy*/) const { return false; }
+    /// If a mode changes what `written` means, gives that meaning, which all observers then see.
+    virtual bool resolve(const Instruction& /*written*/, Instruction& /*meant*/) const { return false; }
+    /// Adds to a generated kernel the mode switches that make each instruction mean what it says.
+    virtual void set_modes(Kernel& /*kernel*/) const {}
+    /// The names of all the rules that it can report.
+    virtual std::vector<std::string_view> rules() const { return {}; }
 };
 
 } // namespace gemmery
