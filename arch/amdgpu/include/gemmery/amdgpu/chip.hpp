@@ -4,6 +4,7 @@
 #include <gemmery/amdgpu/matrix.hpp>
 #include <gemmery/target.hpp>
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -58,6 +59,25 @@ struct DeviceFacts {
     double memory_bytes_per_clock = 1;
     double cache_bytes_per_clock = 1; ///< from L2, all units together
     std::int64_t cache_bytes = 0;     ///< of L2 in one chiplet
+    double outer_cache_bytes_per_clock = 0;
+    std::int64_t outer_cache_bytes = 0; ///< between L2 and memory; 0 if there is none
+};
+
+/// What one workgroup takes from its unit.
+struct Footprint {
+    int waves = 1;
+    int vgprs = 0; ///< of one wave, AGPRs included
+    int lds_bytes = 0;
+    int wave_size = 0; ///< 0 for the chip's default
+};
+
+/// How many workgroups each resource of a unit has room for.
+struct Occupancy {
+    int by_waves = 0;
+    int by_registers = 0;
+    int by_lds = 0;
+
+    int workgroups() const { return std::min({by_waves, by_registers, by_lds}); }
 };
 
 /// The facts that all parts of the family share. Each part reads its own section for the rest.
@@ -71,6 +91,8 @@ public:
     const Isa& isa(int lanes) const;
     /// The instruction set that a kernel's attributes ask for.
     const Isa& isa(const Kernel& kernel) const;
+
+    Occupancy occupancy(const Footprint& footprint) const;
 
     std::string processor; ///< LLVM's name, with any features
     int wave_size = 64;    ///< the default

@@ -17,12 +17,25 @@ struct FragmentLayout {
     int run = 4;    ///< consecutive values of k in one lane
     int groups = 4; ///< sets of `side` lanes that hold different k; any further lanes repeat them
     int bits = 16;  ///< of one slot
+    /// The second and third of four groups change places. Only `widened` sets it.
+    bool crossed = false;
 
-    constexpr int lane(int x, int k) const { return x + side * (k / run % groups); }
+    constexpr int lane(int x, int k) const { return x + side * cross(k / run % groups); }
     constexpr int slot(int k) const { return run * (k / (run * groups)) + k % run; }
-    constexpr int k_of(int group, int slot) const { return (slot / run * groups + group) * run + slot % run; }
+    constexpr int k_of(int group, int slot) const { return (slot / run * groups + cross(group)) * run + slot % run; }
     constexpr int slots() const { return depth / groups; }
     constexpr int registers() const { return (slots() * bits + 31) / 32; }
+
+    /// The wave64 form of a wave32 layout: the upper lanes take over half of the slots.
+    constexpr FragmentLayout widened() const {
+        if (groups == 1)
+            return *this;
+        const bool splits_runs = run == slots();
+        return {side, depth, splits_runs ? run / 2 : run, 2 * groups, bits, splits_runs};
+    }
+
+private:
+    constexpr int cross(int group) const { return crossed ? group % 2 * 2 + group / 2 : group; }
 };
 
 /// One dense, single-block matrix instruction with one pair of input types: D = A·B + C.
@@ -37,6 +50,7 @@ struct MatrixInstruction {
     DType d = DType::f32;
     FragmentLayout a_layout; ///< in the chip's default wave size
     FragmentLayout b_layout;
+    FragmentLayout c_layout;
     FragmentLayout d_layout;
     int clocks = 16; ///< for which it keeps a SIMD's matrix unit busy
     /// Values of K under one scale, or 0 if it takes no scales.
@@ -45,7 +59,8 @@ struct MatrixInstruction {
     std::string modifiers;
 };
 
-/// The `matrix` list of a capability table, with an entry for each pair of input types.
-std::vector<MatrixInstruction> read_matrix_instructions(const Value& list, int wave_size);
+/// The `matrix` section of a capability table, with an entry for each pair of input types.
+/// Of those with the same types, the earlier is to be preferred.
+std::vector<MatrixInstruction> read_matrix_instructions(const Value& matrix, int wave_size);
 
 } // namespace gemmery::amdgpu

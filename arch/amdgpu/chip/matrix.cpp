@@ -1,0 +1,125 @@
+// The `matrix` section of a capability table:
+//
+//   out_run          the run of C and D (see FragmentLayout), unless an instruction has its own
+//   repeats_inputs   every group of lanes holds all of A and B
+//   packs_outputs    two 16-bit results share a register; true unless given
+//   formats          named sets of input types. Each has a `word`, which stands for {a} or {b} in an
+//                    instruction's name and modifiers, and may have its own `run` and a `slowdown`
+//   instructions     name, shape (M, N, K), in (a type or a set), out, run and clocks; optionally
+//                    addend (C's type, if not D's), out_run, scale_block and modifiers.
+//                    One that mentions {b} takes any two types of its set.
+
+#include <gemmery/amdgpu/matrix.hpp>
+
+#include <algorithm>
+
+namespace gemmery::amdgpu {
+namespace {
+
+struct Format {
+    DType type = DType::f16;
+    std::string_view word;
+    const Value* run = nullptr;
+    int slowdown = 1;
+};
+
+int read_small(const Value& value) { return static_cast<int>(value.integer(1, 4096)); }
+
+DType read_type(const Value& value) {
+    const std::string& name = value.text();
+    try {
+        return parse_dtype(name);
+    } catch (const Error& error) {
+        throw bad_input(value.place(), "{}", error.diagnostics().front().message);
+    }
+}
+
+std::vector<Format> read_formats(const Value& matrix, const Value& inputs) {
+    const Value* sets = matrix.find("formats");
+    const Value* set = sets ? sets->find(inputs.text()) : nullptr;
+    if (!set)
+        return {{read_type(inputs)}};
+    std::vector<Format> formats;
+    for (const Value& format : set->items()) {
+        format.expect_keys({"type", "word", "run", "slowdown"});
+        const Value* slowdown = format.find("slowdown");
+        formats.push_back({read_type(format["type"]), format["word"].text(), format.find("run"),
+                           slowdown ? read_small(*slowdown) : 1});
+    }
+    return formats;
+}
+
+std::string spell(std::string pattern, const Format& a, const Format& b) {
+    for (const auto& [mark, word] : {std::pair{"{a}", a.word}, {"{b}", b.word}})
+        if (const std::size_t at = pattern.find(mark); at != std::string::npos)
+            pattern.replace(at, 3, word);
+    return pattern;
+}
+
+FragmentLayout make_layout(int side, int depth, const Value& run, int lanes, int bits) {
+    const FragmentLayout layout{side, depth, read_small(run), lanes / side, bits};
+    if (lanes % side != 0 || depth % (layout.run * layout.groups) != 0)
+        throw bad_input(run.place(), "runs of {} cannot spread a {}x{} operand evenly over {} lanes", layout.run, side,
+                        depth, lanes);
+    return layout;
+}
+
+bool read_switch(const Value& table, std::string_view key, bool otherwise) {
+    const Value* value = table.find(key);
+    return value ? value->boolean() : otherwise;
+}
+
+/// All of an instruction that does not depend on its input types.
+MatrixInstruction read_common(const Value& matrix, const Value& entry, int wave_size) {
+    entry.expect_keys({"name", "shape", "in", "out", "addend", "run", "out_run", "clocks", "scale_block", "modifiers"});
+    const std::span<const Value> shape = entry["shape"].items();
+    if (shape.size() != 3)
+        throw bad_input(entry["shape"].place(), "a shape is [M, N, K]");
+    MatrixInstruction common{entry["name"].text(), read_small(shape[0]), read_small(shape[1]), read_small(shape[2])};
+    common.d = read_type(entry["out"]);
+    common.c = entry.find("addend") ? read_type(entry["addend"]) : common.d;
+    common.clocks = read_small(entry["clocks"]);
+    if (const Value* block = entry.find("scale_block"))
+        common.scale_block = read_small(*block);
+    if (const Value* modifiers = entry.find("modifiers"))
+        common.modifiers = modifiers->text();
+
+    const Value& run = entry.find("out_run") ? entry["out_run"] : matrix["out_run"];
+    const int least_bits = read_switch(matrix, "packs_outputs", true) ? 0 : 32;
+    common.c_layout = make_layout(common.n, common.m, run, wave_size, std::max(bits_of(common.c), least_bits));
+    common.d_layout = make_layout(common.n, common.m, run, wave_size, std::max(bits_of(common.d), least_bits));
+    return common;
+}
+
+} // namespace
+
+std::vector<MatrixInstruction> read_matrix_instructions(const Value& matrix, int wave_size) {
+    matrix.expect_keys({"out_run", "repeats_inputs", "packs_outputs", "formats", "instructions"});
+    const bool repeats = read_switch(matrix, "repeats_inputs", false);
+    std::vector<MatrixInstruction> instructions;
+    for (const Value& entry : matrix["instructions"].items()) {
+        const MatrixInstruction common = read_common(matrix, entry, wave_size);
+        const auto layout = [&](int side, const Format& format) {
+            const Value& run = format.run ? *format.run : entry["run"];
+            return make_layout(side, common.k, run, repeats ? side : wave_size, bits_of(format.type));
+        };
+        const bool mixes = (common.mnemonic + common.modifiers).find("{b}") != std::string::npos;
+        const std::vector<Format> formats = read_formats(matrix, entry["in"]);
+        for (const Format& a : formats)
+            for (const Format& b : formats) {
+                if (&a != &b && !mixes)
+                    continue;
+                MatrixInstruction& instruction = instructions.emplace_back(common);
+                instruction.mnemonic = spell(common.mnemonic, a, b);
+                instruction.modifiers = spell(common.modifiers, a, b);
+                instruction.a = a.type;
+                instruction.b = b.type;
+                instruction.a_layout = layout(common.m, a);
+                instruction.b_layout = layout(common.n, b);
+                instruction.clocks *= std::max(a.slowdown, b.slowdown);
+            }
+    }
+    return instructions;
+}
+
+} // namespace gemmery::amdgpu
