@@ -1,1 +1,292 @@
+// A request walks the tables in the order of the path, and takes the first that matches and loads.
+// Whatever goes wrong on the way is the reason why that one table is skipped.
+
 #include <gemmery/core/registry.hpp>
+
+#include "registry/loader.hpp"
+#include "registry/tables.hpp"
+
+#include <gemmery/text.hpp>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <mutex>
+
+namespace gemmery {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Directory {
+    fs::path path;
+    std::vector<fs::path> manifests;
+};
+
+std::vector<fs::path> files_ending(const fs::path& directory, std::string_view ending) {
+    std::vector<fs::path> files;
+    std::error_code absent;
+    for (const fs::directory_entry& entry : fs::directory_iterator(directory, absent))
+        if (entry.path().native().ends_with(ending) && !entry.path().filename().native().starts_with('.'))
+            files.push_back(entry.path());
+    std::ranges::sort(files, {}, &fs::path::native);
+    return files;
+}
+
+std::vector<std::string> default_directories() {
+    const char* path = std::getenv("GEMMERY_PLUGIN_PATH");
+    const auto parts = split(path != nullptr ? path : "", ":");
+    std::vector<std::string> directories(parts.begin(), parts.end());
+    directories.push_back(bundled_plugin_directory());
+    return directories;
+}
+
+/// The tables that came with the library can always be extended, even when they are off the path.
+std::vector<fs::path> with_bundled(const std::vector<std::string>& directories) {
+    std::vector<fs::path> paths(directories.begin(), directories.end());
+    paths.push_back(bundled_plugin_directory());
+    return paths;
+}
+
+IsaTuple read_isa(const Value& isa) {
+    const auto parts = isa.items();
+    if (parts.size() != 3)
+        throw bad_input(isa.place(), "'isa' must be three numbers, such as [9, 5, 0]");
+    return {parts[0].count(), parts[1].count(), parts[2].count()};
+}
+
+/// Runs code that we do not control. Returns what went wrong, or nothing.
+template <typename Action> std::optional<std::string> failure_of(Action action) {
+    try {
+        action();
+        return std::nullopt;
+    } catch (const std::exception& error) {
+        return error.what();
+    } catch (...) {
+        return "its plugin threw an exception of an unknown type";
+    }
+}
+
+} // namespace
+
+struct Registry::State {
+    explicit State(const std::vector<std::string>& paths) : tables(with_bundled(paths)) {
+        for (const std::string& given : paths) {
+            std::error_code absent;
+            const fs::path path = fs::canonical(given, absent);
+            if (absent || std::ranges::count(directories, path, &Directory::path) != 0)
+                continue;
+            auto& manifests = directories.emplace_back(Directory{path, files_ending(path, ".toml")}).manifests;
+            std::erase_if(manifests, [](const fs::path& file) { return file.native().ends_with(".part.toml"); });
+        }
+    }
+
+    /// Within a directory, a file called `likely` comes first, so that usually no other is read.
+    std::vector<fs::path> manifests(std::string_view likely = "") const {
+        std::vector<fs::path> files;
+        for (const Directory& directory : directories) {
+            const auto first = files.insert(files.end(), directory.manifests.begin(), directory.manifests.end());
+            std::stable_partition(first, files.end(), [&](const fs::path& file) {
+                return equal_ignoring_case(file.stem().native(), likely);
+            });
+        }
+        return files;
+    }
+
+    /// What a manifest's own keys say, as far as they can be read.
+    Registration describe(const fs::path& file) {
+        Registration chip{.name = file.stem(), .table_path = file};
+        chip.reason = failure_of([&] {
+                          const Value& own = tables.own(file);
+                          chip.name = own["name"].text();
+                          chip.isa = read_isa(own["isa"]);
+                          if (const Value* in_all = own.find("in_all"))
+                              chip.in_all = in_all->boolean();
+                          if (const Value* description = own.find("description"))
+                              chip.description = description->text();
+                      }).value_or("");
+        return chip;
+    }
+
+    Value plugin_key(const fs::path& file) {
+        const Value* own = tables.own(file).find("plugin");
+        return own != nullptr ? *own : tables.resolved(file)["plugin"];
+    }
+
+    /// Looks beside the table that names the plugin, then along the path.
+    fs::path plugin_file(const Value& key) const {
+        std::vector<fs::path> places{fs::path(key.place().file).parent_path()};
+        for (const Directory& directory : directories)
+            places.push_back(directory.path);
+        const std::string usual = "gemmery_" + key.text() + ".so";
+        for (const fs::path& place : places) {
+            if (fs::exists(place / usual))
+                return place / usual;
+            if (const auto files = files_ending(place, key.text() + ".so"); !files.empty())
+                return files.front();
+        }
+        throw bad_input("its plugin {} is not in {}", usual, places.front().string());
+    }
+
+    std::shared_ptr<const Plugin> plugin(const Value& key) {
+        const fs::path file = plugin_file(key);
+        auto& loaded = plugins[file];
+        if (!loaded)
+            loaded = load_plugin(file);
+        return loaded;
+    }
+
+    std::shared_ptr<const Target> make(const Registration& chip, const std::string& features) {
+        auto& made = targets[chip.table_path + features];
+        if (made)
+            return made;
+        Value table = tables.resolved(chip.table_path);
+        const auto maker = plugin(table["plugin"]);
+        for (const std::string_view key : {"name", "isa", "plugin", "description", "in_all"})
+            table.erase(key);
+        auto target = maker->make_target({chip.name, chip.isa, features, std::move(table)});
+        if (!target)
+            throw bad_input("its plugin made no target");
+        made = {target.release(), [maker](const Target* doomed) { delete doomed; }};
+        return made;
+    }
+
+    void load(Registration& chip) {
+        if (chip.reason.empty())
+            chip.reason = failure_of([&] { make(chip, ""); }).value_or("");
+        chip.registered = chip.reason.empty();
+    }
+
+    /// The first table that matches and loads, or else the first that matches.
+    template <typename Match> std::optional<Registration> find(std::string_view likely, Match matches) {
+        std::optional<Registration> skipped;
+        for (const fs::path& file : manifests(likely)) {
+            Registration chip = describe(file);
+            if (!matches(chip))
+                continue;
+            load(chip);
+            if (chip.registered)
+                return chip;
+            skipped = skipped.value_or(chip);
+        }
+        return skipped;
+    }
+
+    std::optional<Registration> find(IsaTuple isa) {
+        return find("", [&](const Registration& chip) { return chip.isa == isa; });
+    }
+
+    Registration require(std::string_view name) {
+        const auto chip = find(name, [&](const Registration& each) { return equal_ignoring_case(each.name, name); });
+        if (chip && chip->registered)
+            return *chip;
+        throw Error(Status::unregistered,
+                    fmt::format("{} not registered: {}", name, chip ? chip->reason : no_table_for(name)));
+    }
+
+    std::string no_table_for(std::string_view name) {
+        std::vector<std::string> names;
+        for (const fs::path& file : manifests())
+            names.push_back(describe(file).name);
+        return "no table on the plugin path has that name" +
+               suggest(name, std::vector<std::string_view>(names.begin(), names.end()));
+    }
+
+    std::mutex mutex;
+    std::vector<Directory> directories;
+    Tables tables;
+    std::map<std::string, std::shared_ptr<const Plugin>> plugins;
+    std::map<std::string, std::shared_ptr<const Target>> targets;
+    std::map<std::string, std::shared_ptr<const Target>, std::less<>> targets_by_id;
+};
+
+Registry::Registry() : Registry(default_directories()) {}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+Registry::Registry(std::vector<std::string> directories) : state_(std::make_shared<State>(directories)) {}
+
+bool Registry::supports(IsaTuple isa) const {
+    const std::scoped_lock lock(state_->mutex);
+    const auto chip = state_->find(isa);
+    return chip && chip->registered;
+}
+
+std::shared_ptr<const Target> Registry::target(std::string_view id) const {
+    const std::scoped_lock lock(state_->mutex);
+    if (const auto known = state_->targets_by_id.find(id); known != state_->targets_by_id.end())
+        return known->second;
+    const std::string_view name = id.substr(0, id.find(':'));
+    auto target = state_->make(state_->require(name), lower_case(id.substr(name.size())));
+    state_->targets_by_id.emplace(id, target);
+    return target;
+}
+
+std::shared_ptr<const Target> Registry::target(IsaTuple isa) const {
+    const std::scoped_lock lock(state_->mutex);
+    const auto chip = state_->find(isa);
+    if (!chip)
+        throw Error(Status::unregistered, fmt::format("({}) not registered: no table on the plugin path has that tuple",
+                                                      fmt::join(isa, ",")));
+    if (!chip->registered)
+        throw Error(Status::unregistered, fmt::format("{} not registered: {}", chip->name, chip->reason));
+    return state_->make(*chip, "");
+}
+
+std::optional<std::string> Registry::identify(const SourceFile& file) const {
+    const std::scoped_lock lock(state_->mutex);
+    std::vector<std::shared_ptr<const Plugin>> asked;
+    for (const fs::path& manifest : state_->manifests()) {
+        std::shared_ptr<const Plugin> plugin;
+        if (failure_of([&] { plugin = state_->plugin(state_->plugin_key(manifest)); }) ||
+            std::ranges::count(asked, plugin) != 0)
+            continue;
+        if (auto id = asked.emplace_back(plugin)->identify(file))
+            return id;
+    }
+    return std::nullopt;
+}
+
+std::vector<std::string> Registry::all() const {
+    const std::scoped_lock lock(state_->mutex);
+    std::vector<Registration> chips;
+    for (const fs::path& file : state_->manifests())
+        if (Registration chip = state_->describe(file); chip.in_all || !chip.reason.empty())
+            if (std::ranges::count(chips, chip.name, &Registration::name) == 0)
+                chips.push_back(std::move(chip));
+    std::ranges::stable_sort(chips, {}, [](const Registration& chip) { return std::pair(chip.isa[0] == 0, chip.isa); });
+    std::vector<std::string> names;
+    for (const Registration& chip : chips)
+        names.push_back(chip.name);
+    return names;
+}
+
+std::vector<Registration> Registry::list() const {
+    const std::scoped_lock lock(state_->mutex);
+    std::vector<Registration> chips;
+    for (const fs::path& file : state_->manifests()) {
+        Registration chip = state_->describe(file);
+        failure_of([&] { chip.plugin = state_->plugin_key(file).text(); });
+        state_->load(chip);
+        for (const Registration& earlier : chips) {
+            if (!earlier.registered || !chip.registered)
+                continue;
+            if (equal_ignoring_case(earlier.name, chip.name)) {
+                chip.registered = false;
+                chip.reason = fmt::format("shadowed by {}, which is first on the path", earlier.table_path);
+            } else if (earlier.isa == chip.isa && chip.reason.empty()) {
+                chip.reason =
+                    fmt::format("its tuple is shadowed by {}, which is first on the path", earlier.table_path);
+            }
+        }
+        chips.push_back(std::move(chip));
+    }
+    return chips;
+}
+
+Value Registry::table(std::string_view name) const {
+    const std::scoped_lock lock(state_->mutex);
+    return state_->tables.resolved(state_->require(name).table_path);
+}
+
+} // namespace gemmery

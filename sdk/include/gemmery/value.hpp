@@ -37,7 +37,7 @@ public:
     static Value table(std::initializer_list<std::pair<std::string_view, Value>> entries = {});
 
     Kind kind() const { return kind_; }
-    /// The key under which its table holds it.
+    /// The key under which its table holds it, or the list that it is in.
     const std::string& key() const { return key_; }
     const Place& place() const { return place_; }
     void set_place(Place place) { place_ = std::move(place); }
@@ -62,9 +62,15 @@ public:
 
     Value& set(std::string_view key, Value value); ///< returns this table
     Value& push(Value value);                      ///< returns this list
-    void erase(std::string_view key);
+    /// Adds the entries of another table. Tables under one key merge; anything else is replaced.
+    void merge(Value other);
+    /// Removes an entry, or follows the dots of `key` to one. Returns whether it was there.
+    bool erase(std::string_view key);
 
 private:
+    void require(Kind kind) const;
+    void set_key(std::string_view key);
+
     Kind kind_ = Kind::null;
     std::int64_t integer_ = 0;
     double number_ = 0;

@@ -3,14 +3,27 @@
 #include <gemmery/target.hpp>
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace gemmery {
 
-/// The chips whose tables lie in some directories. A plugin is loaded when first needed, and stays
-/// loaded while anything that it made is alive. Any number of threads may use one registry.
+/// What a capability table says about its chip, and what became of it.
+struct Registration {
+    std::string name;
+    IsaTuple isa{};
+    std::string plugin;
+    std::string description;
+    std::string table_path;
+    bool in_all = false;
+    bool registered = false;
+    std::string reason; ///< why it was skipped, or which table on the path has taken its tuple
+};
+
+/// The chips whose tables lie in some directories. A table is read and its plugin loaded when first
+/// needed, and a plugin is never unloaded. Any number of threads may use one registry.
 class Registry {
 public:
     /// Searches GEMMERY_PLUGIN_PATH, then beside the installed libraries.
@@ -21,6 +34,15 @@ public:
     /// By id, such as "gfx950:xnack-". Throws an Error that says why if it is not registered.
     std::shared_ptr<const Target> target(std::string_view id) const;
     std::shared_ptr<const Target> target(IsaTuple isa) const;
+
+    /// The id of the target that a file names, if a plugin finds one in it.
+    std::optional<std::string> identify(const SourceFile& file) const;
+    /// The names that `--target all` stands for, whether they are registered or not.
+    std::vector<std::string> all() const;
+    /// Every table, in the order of the path. It loads every plugin.
+    std::vector<Registration> list() const;
+    /// The table of a registered target with all that it extends merged in, manifest keys included.
+    Value table(std::string_view name) const;
 
 private:
     struct State;

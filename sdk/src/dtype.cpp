@@ -1,0 +1,164 @@
+// One description serves every float format. The narrow ones follow the OCP 8-bit Floating Point
+// and Microscaling Formats specifications, both version 1.0.
+
+#include <gemmery/dtype.hpp>
+
+#include <gemmery/diagnostic.hpp>
+#include <gemmery/text.hpp>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+namespace gemmery {
+namespace {
+
+/// Which bit patterns are not finite numbers.
+enum class Specials : std::uint8_t {
+    ieee,          ///< the top exponent
+    all_ones,      ///< NaN has every exponent and mantissa bit set
+    negative_zero, ///< NaN takes its place
+    none,
+};
+
+struct Format {
+    std::string_view name;
+    int bits = 0;
+    int mantissa_bits = 0;
+    int bias = 0;
+    Specials specials = Specials::none;
+
+    constexpr std::uint64_t sign() const { return std::uint64_t{1} << (bits - 1); }
+    constexpr std::uint64_t implicit_one() const { return std::uint64_t{1} << mantissa_bits; }
+    constexpr std::uint64_t largest() const {
+        return sign() - 1 - (specials == Specials::ieee ? implicit_one() : specials == Specials::all_ones ? 1 : 0);
+    }
+    constexpr std::uint64_t nan() const {
+        switch (specials) {
+        case Specials::ieee: return largest() + 1 + implicit_one() / 2;
+        case Specials::all_ones: return largest() + 1;
+        case Specials::negative_zero: return sign();
+        default: return 0;
+        }
+    }
+};
+
+constexpr std::array formats{
+    Format{"f16", 16, 10, 15, Specials::ieee},
+    Format{"bf16", 16, 7, 127, Specials::ieee},
+    Format{"f32", 32, 23, 127, Specials::ieee},
+    Format{"f64", 64, 52, 1023, Specials::ieee},
+    Format{"f8", 8, 3, 7, Specials::all_ones},
+    Format{"bf8", 8, 2, 15, Specials::ieee},
+    Format{"f8_fnuz", 8, 3, 8, Specials::negative_zero},
+    Format{"bf8_fnuz", 8, 2, 16, Specials::negative_zero},
+    Format{"f6", 6, 3, 1},
+    Format{"bf6", 6, 2, 3},
+    Format{"f4", 4, 1, 1},
+    Format{"e8m0", 8, 0, 127},
+    Format{"i8", 8},
+    Format{"i32", 32},
+};
+
+constexpr const Format& format_of(DType type) { return formats[static_cast<std::size_t>(type)]; }
+
+constexpr Format binary64 = format_of(DType::f64);
+constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
+constexpr std::uint64_t e8m0_nan = 0xff;
+
+double power_of_two(int exponent) {
+    return std::bit_cast<double>(static_cast<std::uint64_t>(exponent + binary64.bias) << binary64.mantissa_bits);
+}
+
+double decode_float(const Format& format, std::uint64_t bits) {
+    const std::uint64_t magnitude = bits & (format.sign() - 1);
+    const std::uint64_t sign = (bits & format.sign()) << (binary64.bits - format.bits);
+    if (format.specials == Specials::negative_zero && sign != 0 && magnitude == 0)
+        return not_a_number;
+    const int exponent = std::max(static_cast<int>(magnitude >> format.mantissa_bits), 1);
+    const auto significand = static_cast<std::int64_t>(magnitude - (exponent - 1) * format.implicit_one());
+    double value = static_cast<double>(significand) * power_of_two(exponent - format.bias - format.mantissa_bits);
+    if (magnitude > format.largest())
+        value = magnitude % format.implicit_one() == 0 ? std::numeric_limits<double>::infinity() : not_a_number;
+    return std::bit_cast<double>(std::bit_cast<std::uint64_t>(value) | sign);
+}
+
+/// The magnitude bits nearest to `value`, as if the exponent had no upper end.
+std::uint64_t round_magnitude(const Format& format, double value) {
+    const std::uint64_t source = std::bit_cast<std::uint64_t>(value) & (binary64.sign() - 1);
+    const int exponent = static_cast<int>(source >> binary64.mantissa_bits) - binary64.bias + format.bias;
+    const std::uint64_t significand = source % binary64.implicit_one() + binary64.implicit_one();
+    const int dropped = std::min(binary64.mantissa_bits - format.mantissa_bits + std::max(1 - exponent, 0), 63);
+    const std::uint64_t to_even = (std::uint64_t{1} << (dropped - 1)) - 1 + (significand >> dropped & 1);
+    return std::max(exponent - 1, 0) * format.implicit_one() + ((significand + to_even) >> dropped);
+}
+
+std::uint64_t encode_float(const Format& format, double value) {
+    if (std::isnan(value))
+        return format.nan();
+    const std::uint64_t ceiling = format.largest() + (format.bits <= 8 ? 0 : 1);
+    const std::uint64_t magnitude = std::min(round_magnitude(format, value), ceiling);
+    if (magnitude == 0 && format.specials == Specials::negative_zero)
+        return 0;
+    return magnitude | (std::signbit(value) ? format.sign() : 0);
+}
+
+std::uint64_t encode_e8m0(double value) {
+    if (std::isnan(value))
+        return e8m0_nan;
+    constexpr int bias = format_of(DType::e8m0).bias;
+    const double clamped = std::clamp(value, power_of_two(-bias), power_of_two(bias));
+    const int below = std::ilogb(clamped) + bias;
+    const double midpoint = 1.5 * power_of_two(below - bias);
+    return below + (clamped > midpoint || (clamped == midpoint && below % 2 != 0) ? 1 : 0);
+}
+
+template <typename Integer> std::uint64_t encode_integer(double value) {
+    using Limits = std::numeric_limits<Integer>;
+    const double nearest = std::isnan(value) ? 0 : std::clamp<double>(std::rint(value), Limits::min(), Limits::max());
+    return static_cast<std::make_unsigned_t<Integer>>(static_cast<Integer>(nearest));
+}
+
+} // namespace
+
+int bits_of(DType type) { return format_of(type).bits; }
+bool is_integer(DType type) { return type == DType::i8 || type == DType::i32; }
+std::string_view name_of(DType type) { return format_of(type).name; }
+
+DType parse_dtype(std::string_view name) {
+    const std::string_view stem = name.ends_with("_r") || name.ends_with("_R") ? name.substr(0, name.size() - 2) : name;
+    for (std::size_t i = 0; i < formats.size(); ++i)
+        if (equal_ignoring_case(stem, formats[i].name))
+            return static_cast<DType>(i);
+    std::array<std::string_view, formats.size()> names;
+    std::ranges::transform(formats, names.begin(), &Format::name);
+    throw bad_input("'{}' is not a type{}", name, suggest(stem, names));
+}
+
+double decode(DType type, std::uint64_t bits) {
+    switch (type) {
+    case DType::f32: return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
+    case DType::f64: return std::bit_cast<double>(bits);
+    case DType::i8: return static_cast<std::int8_t>(bits);
+    case DType::i32: return static_cast<std::int32_t>(bits);
+    case DType::e8m0:
+        bits &= e8m0_nan;
+        return bits == e8m0_nan ? not_a_number : power_of_two(static_cast<int>(bits) - format_of(type).bias);
+    default: return decode_float(format_of(type), bits);
+    }
+}
+
+std::uint64_t encode(DType type, double value) {
+    switch (type) {
+    case DType::f32: return std::bit_cast<std::uint32_t>(static_cast<float>(value));
+    case DType::f64: return std::bit_cast<std::uint64_t>(value);
+    case DType::i8: return encode_integer<std::int8_t>(value);
+    case DType::i32: return encode_integer<std::int32_t>(value);
+    case DType::e8m0: return encode_e8m0(value);
+    default: return encode_float(format_of(type), value);
+    }
+}
+
+} // namespace gemmery

@@ -1,0 +1,69 @@
+#include <gemmery/launch.hpp>
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+namespace gemmery {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+template <typename Integer> Integer narrow(std::int64_t value, std::string_view what) {
+    if (!std::in_range<Integer>(value))
+        throw bad_input("{} is {}, which does not fit in {} bits", what, value, 8 * sizeof(Integer));
+    return static_cast<Integer>(value);
+}
+
+std::uint64_t size_bits(const ArgumentSlot& slot, std::int64_t value) {
+    switch (slot.type) {
+    case ArgumentType::u32: return narrow<std::uint32_t>(value, slot.name);
+    case ArgumentType::i32: return static_cast<std::uint32_t>(narrow<std::int32_t>(value, slot.name));
+    case ArgumentType::f32: return encode(DType::f32, static_cast<double>(value));
+    case ArgumentType::f64: return encode(DType::f64, static_cast<double>(value));
+    default: return narrow<std::uint64_t>(value, slot.name);
+    }
+}
+
+std::uint64_t scalar_bits(const ArgumentSlot& slot, const Program& program, const std::string& name) {
+    const auto scalar = std::ranges::find(program.tensors, name, &Tensor::name);
+    if (scalar == program.tensors.end())
+        throw bad_input("argument {} needs the scalar '{}', which the program lacks", slot.name, name);
+    switch (slot.type) {
+    case ArgumentType::f32: return encode(DType::f32, scalar->value);
+    case ArgumentType::f64: return encode(DType::f64, scalar->value);
+    default: return encode(scalar->dtype, scalar->value);
+    }
+}
+
+Launch::Argument resolve(const LaunchRecipe::Argument& argument, const Program& program, const Sizes& sizes) {
+    const ArgumentSlot& slot = argument.slot;
+    if (slot.type == ArgumentType::buffer)
+        return {.slot = slot, .buffer = argument.source};
+    const std::uint64_t bits = argument.source.empty() ? size_bits(slot, argument.formula.evaluate(sizes))
+                                                       : scalar_bits(slot, program, argument.source);
+    std::vector<std::byte> value(slot.size);
+    std::copy_n(std::as_bytes(std::span(&bits, 1)).begin(), std::min(value.size(), sizeof bits), value.begin());
+    return {.slot = slot, .value = std::move(value)};
+}
+
+} // namespace
+
+std::vector<Launch> resolve(const LaunchRecipe& recipe, const Program& program) {
+    const Sizes sizes = sizes_of(program);
+    for (const LaunchRecipe::Limit& limit : recipe.limits)
+        if (const std::int64_t value = limit.value.evaluate(sizes); value > limit.most)
+            throw bad_input("{} is {} but may be at most {}: {}", limit.value.text(), value, limit.most, limit.reason);
+
+    std::vector<Launch> launches;
+    for (const LaunchRecipe::Step& step : recipe.steps) {
+        Launch& launch = launches.emplace_back(Launch{.kernel = step.kernel, .block = step.block});
+        for (std::size_t axis = 0; axis < launch.grid.size(); ++axis)
+            launch.grid[axis] = narrow<std::uint32_t>(step.grid[axis].evaluate(sizes), "the grid");
+        for (const LaunchRecipe::Argument& argument : step.arguments)
+            launch.arguments.push_back(resolve(argument, program, sizes));
+    }
+    return launches;
+}
+
+} // namespace gemmery
