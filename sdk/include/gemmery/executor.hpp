@@ -8,6 +8,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
 #include <vector>
 
 namespace gemmery {
@@ -16,6 +19,10 @@ struct ExecuteOptions {
     unsigned threads = 0; ///< 0: one for each core
     /// Called from one thread at a time, with the work done and the total.
     std::function<void(std::uint64_t, std::uint64_t)> progress;
+    /// A workgroup that issues more instructions than this is taken to loop for ever.
+    std::uint64_t max_instructions = 200'000'000;
+    /// Rules to run on past, as the hardware would.
+    std::vector<std::string> disabled;
 };
 
 struct Execution {
@@ -33,6 +40,12 @@ public:
     /// traffic. A fault of the kernel is a finding; only bad input throws.
     virtual Execution execute(const SourceFile& image, const Launch& launch, Memory& memory,
                               const ExecuteOptions& options) const = 0;
+
+    /// The arguments that a caller passes to a kernel, if the image describes them.
+    virtual std::optional<std::vector<ArgumentSlot>> parameters(const SourceFile& /*image*/,
+                                                                std::string_view /*kernel*/) const {
+        return std::nullopt;
+    }
 };
 
 } // namespace gemmery
