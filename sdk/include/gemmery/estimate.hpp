@@ -1,0 +1,104 @@
+#pragma once
+
+#include <gemmery/codec.hpp>
+#include <gemmery/kernel.hpp>
+#include <gemmery/launch.hpp>
+#include <gemmery/memory.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace gemmery {
+
+/// A part of the chip that works beside the others: a pipeline, an engine.
+struct Track {
+    std::string name;
+    std::int64_t busy = 0; ///< cycles in the whole timeline, spans that were left out included
+};
+
+/// One piece of work on a track.
+struct Span {
+    std::uint32_t track = 0;
+    std::int64_t start = 0; ///< in cycles from the start of the timeline
+    std::int64_t length = 0;
+    std::string label;
+    std::int64_t stall = 0; ///< the cycles just before `start` for which it was held up
+    std::string stall_cause;
+};
+
+/// An amount that is compared with others of its kind.
+struct Quantity {
+    std::string name;
+    double value = 0;
+};
+
+struct Timeline {
+    std::string title; ///< what it covers, such as "One trip of the main loop"
+    std::int64_t cycles = 0;
+    std::vector<Track> tracks;
+    std::vector<Span> spans;
+    std::size_t spans_left_out = 0;
+    std::vector<Quantity> stalls; ///< cycles by cause, spans that were left out included
+};
+
+/// How many units of a register file are live along a kernel.
+struct Pressure {
+    std::string name;
+    std::uint32_t capacity = 0;
+    std::vector<std::uint32_t> live; ///< before each instruction, in the order of the text
+};
+
+/// An instruction whose accesses to on-chip memory meet in a bank.
+struct BankConflict {
+    std::string instruction;
+    OriginId origin = OriginId::none;
+    bool in_main_loop = false;
+    std::int64_t executions = 0;
+    std::int64_t cycles = 0; ///< of all executions
+    std::int64_t ideal_cycles = 0;
+};
+
+/// A model's account of one kernel. A target leaves empty what does not apply to it.
+struct KernelEstimate {
+    std::string kernel;
+    /// Of its whole launch. Without a launch, of one pass through the code, with one trip of each loop.
+    std::int64_t cycles = 0;
+    std::vector<Quantity> bounds; ///< the cycles that each resource alone would take, largest first
+    Timeline timeline;
+    std::vector<Quantity> figures;   ///< anything else worth showing, each named with its unit
+    std::vector<Quantity> occupancy; ///< the workgroups that each resource of a unit has room for, fewest first
+    std::vector<Pressure> pressure;
+    /// The instructions whose on-chip addresses were seen. 0 if the kernel was not run.
+    std::size_t accesses_checked = 0;
+    std::vector<BankConflict> conflicts;
+    std::vector<std::string> notes; ///< what the model had to assume
+};
+
+struct Estimate {
+    std::int64_t cycles = 0;             ///< of all kernels, one after another
+    double gigahertz = 0;                ///< 0 if not known
+    std::vector<KernelEstimate> kernels; ///< one for each launch or, without launches, each kernel
+};
+
+struct EstimateRequest {
+    const Module& module;             ///< with physical registers and all its waits
+    std::span<const Launch> launches; ///< empty if they are not known
+    /// With launches: their buffers, whose contents may change.
+    Memory* memory = nullptr;
+    /// The file that `module` was read from; null if it was compiled.
+    const SourceFile* source = nullptr;
+    std::size_t most_spans = 0; ///< for each timeline
+};
+
+/// Predicts time without the hardware. It may be called from many threads at once.
+class Estimator {
+public:
+    virtual ~Estimator() = default;
+
+    virtual Estimate estimate(const EstimateRequest& request) const = 0;
+};
+
+} // namespace gemmery
