@@ -9,11 +9,21 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace gemmery {
+
+/// One instruction, as it was executed.
+struct TraceStep {
+    std::uint32_t offset = 0; ///< bytes from the kernel's start
+    std::uint32_t line = 0;   ///< in text; 0 in a binary
+    /// Each lane's address in shared memory, or ~0 if it is inactive. Empty unless the instruction
+    /// moves data between that memory and registers. Of a pair of accesses, their common base.
+    std::span<const std::uint32_t> shared_addresses;
+};
 
 struct ExecuteOptions {
     unsigned threads = 0; ///< 0: one for each core
@@ -23,6 +33,8 @@ struct ExecuteOptions {
     std::uint64_t max_instructions = 200'000'000;
     /// Rules to run on past, as the hardware would.
     std::vector<std::string> disabled;
+    /// When set, only the first workgroup runs, and this sees each instruction of its first wave.
+    std::function<void(const TraceStep&)> trace;
 };
 
 struct Execution {
