@@ -143,9 +143,10 @@ struct Registry::State {
             return made;
         Value table = tables.resolved(chip.table_path);
         const auto maker = plugin(table["plugin"]);
-        for (const std::string_view key : {"name", "isa", "plugin", "description", "in_all"})
+        const bool fnuz_fp8 = table.find("fp8") != nullptr && table["fp8"].choice({"ocp", "fnuz"}) == 1;
+        for (const std::string_view key : {"name", "isa", "plugin", "description", "in_all", "fp8"})
             table.erase(key);
-        auto target = maker->make_target({chip.name, chip.isa, features, std::move(table)});
+        auto target = maker->make_target({chip.name, chip.isa, features, std::move(table), fnuz_fp8});
         if (!target)
             throw bad_input("its plugin made no target");
         made = {target.release(), [maker](const Target* doomed) { delete doomed; }};

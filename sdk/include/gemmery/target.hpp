@@ -23,6 +23,7 @@ struct Capabilities {
     std::string features; ///< what followed the name in the target's id, such as ":xnack-"
     /// Every key but the manifest's own: name, isa, plugin, description, extends and the like.
     Value table;
+    bool fnuz_fp8 = false; ///< whether f8_r and bf8_r, in GEMM flags, mean the FNUZ types
 };
 
 /// One chip. It is immutable, and any number of threads may use it at once.
