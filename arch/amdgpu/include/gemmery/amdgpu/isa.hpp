@@ -13,6 +13,10 @@
 
 namespace gemmery::amdgpu {
 
+namespace mc {
+class Machine;
+}
+
 /// The part of the chip that an instruction goes to.
 enum class Unit : std::uint8_t {
     salu,
@@ -100,9 +104,14 @@ public:
     std::vector<Instruction> parse(std::string_view lines) const;
     /// The instruction at the start of `bytes`, with VGPRs as encoded, from v0 to v255.
     std::optional<Decoded> decode(std::string_view bytes) const;
-    /// Appends the bytes of an instruction with physical registers. Throws on a register that does not exist.
+    /// Appends the bytes of an instruction with physical registers. Throws on an operand that it cannot take.
+    /// An MFMA may have its result in either register file, whichever its opcode was parsed with.
     void encode(const Instruction& instruction, std::string& bytes) const;
+    /// Buffer and global instructions are spelt as Tensile spells them, and the rest as LLVM does.
     std::string print(const Instruction& instruction) const;
+
+    /// LLVM's side of it, for the code in arch/amdgpu/isa.
+    const mc::Machine& machine() const;
 
 private:
     struct State;

@@ -55,7 +55,7 @@ inline constexpr std::uint8_t high_half = 2;
 /// An immediate source that was read from the dword after the instruction, not an inline constant.
 /// The encoder ignores it, and picks the shorter form.
 inline constexpr std::uint8_t literal = 4;
-/// A role::offset as the text had it, of which the assembler quietly kept only some bits.
+/// A role::offset or role::simm16 as the text had it, of which the assembler quietly kept only some bits.
 inline constexpr std::uint8_t truncated = 8;
 } // namespace flag
 
@@ -68,14 +68,15 @@ inline constexpr std::int64_t sext = 16;
 
 /// Mostly LLVM's operand names. An instruction is the same whether it was parsed or decoded:
 ///
-/// - An immediate that is 0 is left out, unless it is a source or role::simm16.
+/// - An immediate that is 0 is left out, unless it is a source or role::simm16. That holds 16 bits,
+///   which are signed only in a branch. Offsets are signed wherever they can be negative.
 /// - An immediate source holds the bits that the operation sees, so 1.0 is 0x3c00, 0x3f800000 or
 ///   0x3ff0'0000'0000'0000 by OpcodeInfo::type. Up to 32 bits, it is sign-extended from bit 31. A packed
 ///   operand holds the whole dword, in which a 16-bit float constant fills only the low half. A
 ///   literal is in the high dword of an f64, and zero-extended in an i64.
 /// - An input that is tied to an output is that output, with Access::read_write: the accumulator of
-///   `v_fmac` or `v_smfmac` (there is no src2), a DPP or SDWA result, a d16 load, a returning buffer
-///   atomic. MFMA and WMMA always have src2.
+///   `v_fmac` or `v_smfmac` (there is no src2), a DPP result, an SDWA result that preserves the rest,
+///   a d16 load, a returning buffer atomic. MFMA and WMMA always have src2.
 /// - op_sel, op_sel_hi, neg_lo and neg_hi are the encoding's masks: bit n for source n, and bit 3 of
 ///   op_sel for the destination. VOP3P has only these (the `mix` instructions read neg_hi as abs);
 ///   other encodings have src0_modifiers and its siblings, and op_sel.

@@ -1,0 +1,156 @@
+#include <gemmery/amdgpu/isa.hpp>
+
+#include "assembler.hpp"
+#include "elf.hpp"
+#include "machine.hpp"
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/MC/MCInstrInfo.h>
+#include <llvm/TargetParser/TargetParser.h>
+
+#include <cstring>
+
+namespace gemmery::amdgpu {
+namespace {
+
+void check_processor(llvm::StringRef id) {
+    const auto [name, features] = id.split(':');
+    if (llvm::AMDGPU::parseArchAMDGCN(name) == llvm::AMDGPU::GK_NONE)
+        throw bad_input("LLVM knows no processor '{}'", name.str());
+    const unsigned supported = llvm::AMDGPU::getArchAttrAMDGCN(llvm::AMDGPU::parseArchAMDGCN(name));
+    for (const llvm::StringRef feature : llvm::split(features, ':')) {
+        const bool xnack =
+            (feature == "xnack+" || feature == "xnack-") && (supported & llvm::AMDGPU::FEATURE_XNACK) != 0;
+        const bool ecc =
+            (feature == "sramecc+" || feature == "sramecc-") && (supported & llvm::AMDGPU::FEATURE_SRAMECC) != 0;
+        if (!feature.empty() && !xnack && !ecc)
+            throw bad_input("{} has no feature '{}'", name.str(), feature.str());
+    }
+}
+
+/// Flags the constants that came from the last dword of `bytes`.
+void mark_literals(Instruction& instruction, const OpcodeInfo& info, std::string_view bytes) {
+    std::uint32_t last = 0;
+    std::memcpy(&last, &bytes[bytes.size() - sizeof last], sizeof last);
+    for (Operand& operand : instruction.operands) {
+        const auto bits = static_cast<std::uint64_t>(operand.value());
+        const OperandType type = operand.is_range() ? OperandType::none : info.type(operand.role);
+        const bool high = type == OperandType::f64 || bytes.size() == info.size + sizeof bits;
+        if (type != OperandType::none && static_cast<std::uint32_t>(high ? bits >> 32 : bits) == last)
+            operand.flags |= flag::literal;
+    }
+}
+
+/// Removes the word that starts with `prefix`, and returns it with the space before it.
+std::string take_modifier(std::string& text, std::string_view prefix) {
+    const std::size_t start = text.find(prefix);
+    if (start == std::string::npos)
+        return {};
+    std::string word = text.substr(start, text.find(' ', start + 1) - start);
+    text.erase(start, word.size());
+    return word;
+}
+
+/// Memory instructions are spelt as Tensile's are, which differs from LLVM in what is left out and in order.
+void respell_memory(std::string& text, const Instruction& instruction, const OpcodeInfo& info, bool has_scopes) {
+    if (info.offen && instruction.immediate(role::offset) == 0) {
+        constexpr std::string_view offen = " offen";
+        text.insert(text.find(offen) + offen.size(), " offset:0");
+    }
+    if (!has_scopes)
+        return;
+    const std::string hint = take_modifier(text, " th:");
+    const std::string non_volatile = take_modifier(text, " nv");
+    if (instruction.find(role::spelt_scope) != nullptr && text.find(" scope:") == std::string::npos)
+        text += " scope:SCOPE_CU";
+    text += hint;
+    text += non_volatile;
+}
+
+/// The syntax has room for only the low 8 bits of a VGPR's number.
+void name_high_vgprs(std::string& text, const Instruction& instruction) {
+    std::string names;
+    for (const Operand& operand : instruction.operands)
+        if (operand.is_range() && operand.range().space == space::vgpr && operand.range().first > 255)
+            names += " " + mc::spell(operand.range());
+    if (!names.empty())
+        text += fmt::format(" /*{} */", names);
+}
+
+} // namespace
+
+struct Isa::State {
+    std::string processor;
+    int wave_size = 0;
+    std::once_flag made;
+    std::optional<mc::Machine> machine;
+    std::atomic<const mc::Machine*> ready = nullptr;
+};
+
+Isa::Isa(std::string_view processor, int wave_size) : state_(std::make_unique<State>()) {
+    check_processor(processor);
+    state_->processor = processor;
+    state_->wave_size = wave_size;
+}
+
+Isa::~Isa() = default;
+
+const mc::Machine& Isa::machine() const {
+    if (const mc::Machine* machine = state_->ready.load(std::memory_order_acquire))
+        return *machine;
+    std::call_once(state_->made,
+                   [&] { state_->ready = &state_->machine.emplace(state_->processor, state_->wave_size); });
+    return *state_->machine;
+}
+
+int Isa::wave_size() const { return state_->wave_size; }
+
+std::uint32_t Isa::opcode_count() { return mc::Tables::get().opcodes->getNumOpcodes(); }
+
+const OpcodeInfo& Isa::info(Opcode opcode) const { return machine().layout(opcode).info; }
+
+std::vector<Instruction> Isa::parse(std::string_view lines) const {
+    const SourceFile file{"<text>", std::string(lines)};
+    const Assembly assembly = assemble(*this, file, {});
+    const ElfFile object(assembly.object, file.name);
+    std::vector<Instruction> instructions;
+    instructions.reserve(assembly.statements.size());
+    for (const Statement& statement : assembly.statements) {
+        auto decoded = decode(object.contents(statement.section).substr(statement.offset, statement.size));
+        if (!decoded)
+            throw bad_input(Place{file.name, statement.origin.line}, "LLVM cannot decode what it made of this line");
+        statement.restore(decoded->instruction);
+        instructions.push_back(std::move(decoded->instruction));
+    }
+    return instructions;
+}
+
+std::optional<Decoded> Isa::decode(std::string_view bytes) const {
+    llvm::MCInst raw;
+    const std::uint32_t size = machine().decode(bytes, raw);
+    auto instruction = size != 0 ? mc::from_mc(machine(), raw) : std::nullopt;
+    if (!instruction)
+        return std::nullopt;
+    if (const OpcodeInfo& facts = info(instruction->opcode); size > facts.size)
+        mark_literals(*instruction, facts, bytes.substr(0, size));
+    return Decoded{std::move(*instruction), size};
+}
+
+void Isa::encode(const Instruction& instruction, std::string& bytes) const {
+    const mc::Machine& llvm = machine();
+    llvm.encode(mc::to_mc(llvm, instruction, mc::Checked::yes), bytes);
+}
+
+std::string Isa::print(const Instruction& instruction) const {
+    const mc::Layout& layout = machine().layout(instruction.opcode);
+    llvm::MCInst raw = mc::to_mc(machine(), instruction, mc::Checked::no);
+    if (layout.has_halves)
+        machine().respell_halves(raw);
+    std::string text = machine().print(raw);
+    if (layout.info.unit == Unit::buffer || layout.info.unit == Unit::global)
+        respell_memory(text, instruction, layout.info, machine().has_scopes());
+    name_high_vgprs(text, instruction);
+    return text;
+}
+
+} // namespace gemmery::amdgpu

@@ -1,0 +1,188 @@
+#include "machine.hpp"
+
+#include "llvm_internals.hpp"
+
+#include <gemmery/diagnostic.hpp>
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/MC/MCAsmInfo.h>
+#include <llvm/MC/MCCodeEmitter.h>
+#include <llvm/MC/MCContext.h>
+#include <llvm/MC/MCDisassembler/MCDisassembler.h>
+#include <llvm/MC/MCFixup.h>
+#include <llvm/MC/MCInstPrinter.h>
+#include <llvm/MC/MCInstrInfo.h>
+#include <llvm/MC/MCRegisterInfo.h>
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/MC/MCTargetOptions.h>
+#include <llvm/MC/TargetRegistry.h>
+
+#include <cstdlib>
+
+namespace gemmery::amdgpu::mc {
+namespace {
+
+llvm::Triple triple() { return llvm::Triple("amdgcn-amd-amdhsa"); }
+
+Tables load_tables() {
+    LLVMInitializeAMDGPUTargetInfo();
+    LLVMInitializeAMDGPUTargetMC();
+    LLVMInitializeAMDGPUAsmParser();
+    LLVMInitializeAMDGPUDisassembler();
+    std::string error;
+    const llvm::Target& target = *llvm::TargetRegistry::lookupTarget(triple(), error);
+    std::unique_ptr<const llvm::MCRegisterInfo> register_info(target.createMCRegInfo(triple()));
+    const llvm::MCRegisterInfo& registers = *register_info;
+    return {target, std::move(register_info), std::unique_ptr<const llvm::MCInstrInfo>(target.createMCInstrInfo()),
+            std::unique_ptr<const llvm::MCAsmInfo>(target.createMCAsmInfo(registers, triple(), {})),
+            Registers(registers)};
+}
+
+/// "gfx950:xnack-" is the processor gfx950 with the feature "-xnack".
+std::unique_ptr<llvm::MCSubtargetInfo> make_subtarget(const Tables& tables, llvm::StringRef id, int wave_size) {
+    const auto [processor, suffixes] = id.split(':');
+    std::string features = fmt::format("+wavefrontsize{}", wave_size);
+    for (const llvm::StringRef feature : llvm::split(suffixes, ':'))
+        if (!feature.empty())
+            features += fmt::format(",{}{}", feature.back(), feature.drop_back().str());
+    return std::unique_ptr<llvm::MCSubtargetInfo>(tables.target.createMCSubtargetInfo(triple(), processor, features));
+}
+
+bool has_feature(const llvm::MCSubtargetInfo& subtarget, std::string_view name) {
+    const auto all = subtarget.getAllProcessorFeatures();
+    const auto* found = std::lower_bound(all.begin(), all.end(), llvm::StringRef(name));
+    return found != all.end() && found->Key == name && subtarget.hasFeature(found->Value);
+}
+
+} // namespace
+
+const Tables& Tables::get() {
+    static const Tables tables = load_tables();
+    return tables;
+}
+
+/// The decoders and the printer keep state, so each serves one thread at a time. The encoder keeps none.
+struct Machine::Tools {
+    explicit Tools(const Machine& machine)
+        : tables(machine.tables_),
+          context(triple(), tables.syntax.get(), tables.register_info.get(), &machine.subtarget()),
+          encoder(tables.target.createMCCodeEmitter(*tables.opcodes, context)),
+          printer(
+              tables.target.createMCInstPrinter(triple(), 0, *tables.syntax, *tables.opcodes, *tables.register_info)) {}
+
+    std::uint32_t decode(const llvm::MCSubtargetInfo& subtarget, std::unique_ptr<llvm::MCDisassembler>& with,
+                         std::string_view bytes, llvm::MCInst& instruction) {
+        if (!with)
+            with.reset(tables.target.createMCDisassembler(subtarget, context));
+        std::uint64_t size = 0;
+        const auto status = with->getInstruction(instruction, size, llvm::arrayRefFromStringRef(bytes), 0, comments);
+        return status == llvm::MCDisassembler::Fail ? 0 : static_cast<std::uint32_t>(size);
+    }
+
+    const Tables& tables;
+    llvm::MCContext context;
+    llvm::raw_null_ostream comments;
+    std::unique_ptr<llvm::MCCodeEmitter> encoder;
+    std::unique_ptr<llvm::MCInstPrinter> printer;
+    std::unique_ptr<llvm::MCDisassembler> decoder;
+    std::unique_ptr<llvm::MCDisassembler> default_decoder;
+};
+
+class Machine::Lease {
+public:
+    explicit Lease(const Machine& machine) : machine_(machine) {
+        const std::scoped_lock lock(machine.mutex_);
+        if (machine.idle_tools_.empty()) {
+            tools_ = std::make_unique<Tools>(machine);
+        } else {
+            tools_ = std::move(machine.idle_tools_.back());
+            machine.idle_tools_.pop_back();
+        }
+    }
+    ~Lease() {
+        const std::scoped_lock lock(machine_.mutex_);
+        machine_.idle_tools_.push_back(std::move(tools_));
+    }
+    Tools* operator->() const { return tools_.get(); }
+
+private:
+    const Machine& machine_;
+    std::unique_ptr<Tools> tools_;
+};
+
+void Machine::Free::operator()(void* memory) const { std::free(memory); }
+
+Machine::Machine(std::string_view processor, int wave_size)
+    : tables_(Tables::get()), wave_size_(wave_size),
+      // Zeroed on demand, a page at a time: few of the opcodes are ever asked for.
+      layouts_(static_cast<const Layout**>(llvm::safe_calloc(opcodes().getNumOpcodes(), sizeof(void*)))) {
+    auto subtarget = make_subtarget(tables_, processor, wave_size);
+    // Only this mode decodes every use of a register's high half, and it parses the other's syntax too.
+    if (has_feature(*subtarget, "true16") && !has_feature(*subtarget, "real-true16")) {
+        default_subtarget_ = std::make_unique<llvm::MCSubtargetInfo>(*subtarget);
+        subtarget->ApplyFeatureFlag("+real-true16");
+    }
+    subtarget_ = std::move(subtarget);
+    has_low_specials_ = !llvm::AMDGPU::isGFX10Plus(*subtarget_);
+    encoder_ = std::make_unique<Tools>(*this);
+}
+
+Machine::~Machine() = default;
+
+const llvm::MCRegisterClass* Machine::register_class(const llvm::MCOperandInfo& operand) const {
+    const int id = opcodes().getOpRegClassID(operand, subtarget_->getHwMode(llvm::MCSubtargetInfo::HwMode_RegInfo));
+    return id < 0 ? nullptr : &tables_.register_info->getRegClass(id);
+}
+
+bool Machine::has_scopes() const { return llvm::AMDGPU::isGFX12Plus(*subtarget_); }
+
+const Layout& Machine::learn(Opcode opcode) const {
+    // Threads that race here make equal layouts, and all of them stay valid.
+    auto layout = std::make_unique<const Layout>(*this, opcode);
+    const std::scoped_lock lock(mutex_);
+    std::atomic_ref(layouts_[static_cast<std::size_t>(opcode)]).store(layout.get(), std::memory_order_release);
+    return *learnt_.emplace_back(std::move(layout));
+}
+
+std::uint32_t Machine::decode(std::string_view bytes, llvm::MCInst& instruction) const {
+    const Lease tools(*this);
+    return tools->decode(*subtarget_, tools->decoder, bytes, instruction);
+}
+
+void Machine::encode(const llvm::MCInst& instruction, std::string& bytes) const {
+    llvm::SmallVector<char, 32> encoded;
+    llvm::SmallVector<llvm::MCFixup, 1> fixups;
+    encoder_->encoder->encodeInstruction(instruction, encoded, fixups, *subtarget_);
+    bytes.append(encoded.data(), encoded.size());
+}
+
+std::string Machine::print(const llvm::MCInst& instruction) const {
+    llvm::SmallString<160> text;
+    llvm::raw_svector_ostream stream(text);
+    Lease(*this)->printer->printInst(&instruction, 0, "", *subtarget_, stream);
+    return text.str().trim().str();
+}
+
+std::string_view Machine::syntax(Opcode opcode) const {
+    llvm::MCInst instruction;
+    instruction.setOpcode(static_cast<unsigned>(opcode));
+    const char* text = encoder_->printer->getMnemonic(instruction).first;
+    return text != nullptr ? text : "";
+}
+
+void Machine::respell_halves(llvm::MCInst& instruction) const {
+    if (!default_subtarget_)
+        return;
+    std::string bytes;
+    encode(instruction, bytes);
+    llvm::MCInst whole;
+    if (const Lease tools(*this); tools->decode(*default_subtarget_, tools->default_decoder, bytes, whole) == 0)
+        return;
+    std::string again;
+    if (std::ranges::all_of(whole, &llvm::MCOperand::isValid))
+        encode(whole, again);
+    if (again == bytes)
+        instruction = whole;
+}
+
+} // namespace gemmery::amdgpu::mc

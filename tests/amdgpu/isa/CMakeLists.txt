@@ -1,0 +1,1 @@
+gemmery_add_tests(isa GENERAL FAMILY amdgpu TARGETS ${GEMMERY_GPUS})
