@@ -44,13 +44,6 @@ struct Timeline {
     std::vector<Quantity> stalls; ///< cycles by cause, spans that were left out included
 };
 
-/// How many units of a register file are live along a kernel.
-struct Pressure {
-    std::string name;
-    std::uint32_t capacity = 0;
-    std::vector<std::uint32_t> live; ///< before each instruction, in the order of the text
-};
-
 /// An instruction whose accesses to on-chip memory meet in a bank.
 struct BankConflict {
     std::string instruction;
@@ -70,7 +63,7 @@ struct KernelEstimate {
     Timeline timeline;
     std::vector<Quantity> figures;   ///< anything else worth showing, each named with its unit
     std::vector<Quantity> occupancy; ///< the workgroups that each resource of a unit has room for, fewest first
-    std::vector<Pressure> pressure;
+    std::vector<RegisterFile> register_files; ///< those whose pressure is worth showing
     /// The instructions whose on-chip addresses were seen. 0 if the kernel was not run.
     std::size_t accesses_checked = 0;
     std::vector<BankConflict> conflicts;

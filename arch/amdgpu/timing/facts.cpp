@@ -1,0 +1,100 @@
+#include "facts.hpp"
+
+#include <algorithm>
+
+namespace gemmery::amdgpu {
+namespace {
+
+constexpr int most_clocks = 1'000'000;
+
+int slots_of(const Value& clocks, int clocks_per_slot) {
+    return static_cast<int>(clocks.integer(0, most_clocks) + clocks_per_slot - 1) / clocks_per_slot;
+}
+
+Latencies read_latencies(const Value& table, int clocks_per_slot) {
+    table.expect_keys({"salu", "m0", "valu", "valu_to_sgpr", "transcendental", "before_matrix", "after_matrix",
+                       "scalar_load", "lds", "vector_memory", "barrier", "branch"});
+    const auto slots = [&](std::string_view key) { return slots_of(table[key], clocks_per_slot); };
+    return {.salu = slots("salu"),
+            .m0 = slots("m0"),
+            .valu = slots("valu"),
+            .valu_to_sgpr = slots("valu_to_sgpr"),
+            .transcendental = slots("transcendental"),
+            .before_matrix = slots("before_matrix"),
+            .after_matrix = slots("after_matrix"),
+            .scalar_load = slots("scalar_load"),
+            .lds = slots("lds"),
+            .vector_memory = slots("vector_memory"),
+            .barrier = slots("barrier"),
+            .branch = slots("branch")};
+}
+
+Pipe read_pipe(const Value& table, int clocks_per_slot) {
+    table.expect_keys({"read_bytes_per_clock", "write_bytes_per_clock", "queue"});
+    return {static_cast<int>(table["read_bytes_per_clock"].integer(1, 1 << 16)),
+            static_cast<int>(table["write_bytes_per_clock"].integer(1, 1 << 16)),
+            slots_of(table["queue"], clocks_per_slot)};
+}
+
+bool applies(const Value& rule, const MatrixInstruction& matrix) {
+    const Value* scaled = rule.find("scaled");
+    const Value* least_k = rule.find("least_k");
+    const Value* inputs = rule.find("inputs");
+    const auto is_input = [&](const Value& type) {
+        return type.text() == name_of(matrix.a) || type.text() == name_of(matrix.b);
+    };
+    return (!scaled || scaled->boolean() == (matrix.scale_block != 0)) && (!least_k || matrix.k >= least_k->count()) &&
+           (!inputs || std::ranges::any_of(inputs->items(), is_input));
+}
+
+Shadow read_shadow(const Value& rules, const MatrixInstruction& matrix, int clocks_per_slot) {
+    const auto rule = std::ranges::find_if(rules.items(), [&](const Value& r) { return applies(r, matrix); });
+    if (rule == rules.items().end())
+        throw bad_input(rules.place(), "no entry of shadows applies to {}", matrix.mnemonic);
+    const auto slots = [&](std::string_view key, int otherwise) {
+        const Value* value = rule->find(key);
+        return value ? static_cast<int>(value->integer(otherwise, most_clocks)) : otherwise;
+    };
+    const int issue_slots = slots("issue", 1);
+    const int busy = std::max(matrix.clocks / clocks_per_slot - issue_slots, 0);
+    const Value* overlaps = rule->find("overlaps_valu");
+    return {busy, overlaps && !overlaps->boolean() ? busy : slots("valu", 0), slots("memory", 0), issue_slots};
+}
+
+} // namespace
+
+TimingFacts::TimingFacts(const Chip& of, const Value& timing) : chip(of) {
+    timing.expect_keys(
+        {"clocks_per_slot", "transcendental_clocks", "launch_clocks", "shadows", "latency", "lds", "vector_memory"});
+    clocks_per_slot = static_cast<int>(timing["clocks_per_slot"].integer(1, 64));
+    transcendental_interval = slots_of(timing["transcendental_clocks"], clocks_per_slot);
+    launch_clocks = timing["launch_clocks"].count();
+    latency = read_latencies(timing["latency"], clocks_per_slot);
+    lds = read_pipe(timing["lds"], clocks_per_slot);
+    vector_memory = read_pipe(timing["vector_memory"], clocks_per_slot);
+    for (const Value& rule : timing["shadows"].items())
+        rule.expect_keys({"scaled", "least_k", "inputs", "issue", "valu", "overlaps_valu", "memory"});
+    for (const MatrixInstruction& matrix : chip.matrix)
+        shadows.push_back(read_shadow(timing["shadows"], matrix, clocks_per_slot));
+}
+
+const Shadow& TimingFacts::shadow_of(const OpcodeInfo& info, const Instruction& instruction) const {
+    static constexpr Shadow unknown;
+    const auto spans = [&](Role role, const FragmentLayout& layout) {
+        return static_cast<int>(instruction.range(role).count) == layout.registers();
+    };
+    // Where modifiers choose the input types, the sizes of the operands tell how wide those are.
+    const auto likeness = [&](const MatrixInstruction& matrix) {
+        if (matrix.mnemonic != info.mnemonic)
+            return static_cast<int>(spans(role::vdst, matrix.d_layout));
+        return 2 + static_cast<int>(spans(role::src0, matrix.a_layout) && spans(role::src1, matrix.b_layout));
+    };
+    std::size_t best = 0;
+    int best_likeness = -1;
+    for (std::size_t index = 0; index < shadows.size() && best_likeness < 3; ++index)
+        if (const int score = likeness(chip.matrix[index]); score > best_likeness)
+            std::tie(best, best_likeness) = std::pair(index, score);
+    return shadows.empty() ? unknown : shadows[best];
+}
+
+} // namespace gemmery::amdgpu

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <gemmery/amdgpu/chip.hpp>
+
+#include <vector>
+
+namespace gemmery::amdgpu {
+
+/// The slots after a matrix instruction in which each class of instruction cannot issue.
+struct Shadow {
+    int matrix = 0; ///< dot products too
+    int valu = 0;
+    int memory = 0;      ///< LDS and vector memory
+    int issue_slots = 1; ///< that it takes itself
+};
+
+/// In slots, from issue until a result can be used.
+struct Latencies {
+    int salu = 1;
+    int m0 = 1;
+    int valu = 1;
+    int valu_to_sgpr = 1;
+    int transcendental = 1;
+    int before_matrix = 0; ///< added to that of a matrix instruction's sources
+    int after_matrix = 0;  ///< added to the time that it keeps its unit
+    int scalar_load = 1;
+    int lds = 1;
+    int vector_memory = 1;
+    int barrier = 1;
+    int branch = 1; ///< when taken
+};
+
+/// A path to memory, which the SIMDs of a unit share.
+struct Pipe {
+    int read_bytes_per_clock = 1;
+    int write_bytes_per_clock = 1;
+    int queue = 0; ///< the slots of work by which one wave can be ahead of it
+};
+
+/// The `timing` section of a capability table, with clocks turned into a wave's issue slots.
+struct TimingFacts {
+    TimingFacts(const Chip& chip, const Value& timing);
+
+    /// An instruction that the table lacks is taken for the first with a result of the same size.
+    const Shadow& shadow_of(const OpcodeInfo& info, const Instruction& instruction) const;
+
+    const Chip& chip;
+    int clocks_per_slot = 1;
+    int transcendental_interval = 1;
+    int launch_clocks = 0;
+    Latencies latency;
+    Pipe lds;
+    Pipe vector_memory;
+    std::vector<Shadow> shadows; ///< for each of Chip::matrix
+};
+
+} // namespace gemmery::amdgpu

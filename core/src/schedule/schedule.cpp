@@ -1,0 +1,228 @@
+// A list scheduler. Each instruction is due at the last moment that does not lengthen its block.
+// The leaders, which are the matrix instructions, issue in order as soon as they can, and the rest
+// fill their shadows: whichever the observers let start first, and among those the one due first.
+
+#include <gemmery/core/schedule.hpp>
+
+#include "graph.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <tuple>
+
+namespace gemmery {
+namespace {
+
+constexpr int none = DependenceGraph::none;
+constexpr int never = std::numeric_limits<int>::max();
+/// How many of the ready instructions are considered for one slot.
+constexpr std::size_t window = 8;
+
+/// An instruction with the wait that it would have if it were next.
+struct Candidate {
+    int node = none;
+    int stall = never;
+    std::string_view cause;
+};
+
+/// A target's timing observers, kept in step.
+class Observers {
+public:
+    explicit Observers(std::vector<std::unique_ptr<Observer>> all) : all_(std::move(all)) {
+        for (const auto& observer : all_)
+            if (auto* timed = dynamic_cast<TimingObserver*>(observer.get()))
+                timed_.push_back(timed);
+    }
+
+    bool empty() const { return all_.empty(); }
+
+    Timing describe(const Instruction& instruction) const {
+        Timing timing;
+        for (const TimingObserver* observer : timed_)
+            observer->describe(instruction, timing);
+        return timing;
+    }
+
+    void add_stalls(const Instruction& instruction, Candidate& candidate) const {
+        for (const auto& observer : all_)
+            if (const Verdict verdict = observer->peek(instruction); verdict.stall > candidate.stall)
+                candidate = {candidate.node, verdict.stall, verdict.stall_cause};
+    }
+
+    void issue(const Instruction& instruction, int stall) {
+        if (stall > 0)
+            for (TimingObserver* observer : timed_)
+                observer->idle(stall);
+        for (const auto& observer : all_)
+            observer->observe(instruction);
+    }
+
+private:
+    std::vector<std::unique_ptr<Observer>> all_;
+    std::vector<TimingObserver*> timed_;
+};
+
+class Scheduler {
+public:
+    Scheduler(const Kernel& kernel, Observers& observers) : observers_(observers), graph_(kernel) {}
+
+    void run(Block& block) {
+        source_ = block.instructions;
+        graph_.clear();
+        leaders_.clear();
+        for (const Instruction& instruction : source_) {
+            const Timing timing = observers_.describe(instruction);
+            if (timing.kind == Timing::Kind::leader)
+                leaders_.push_back(graph_.size());
+            graph_.add(instruction, timing);
+        }
+        states_.assign(source_.size(), {});
+        set_due_times();
+        hold_patient_nodes();
+        start();
+
+        scheduled_.clear();
+        scheduled_.reserve(source_.size());
+        while (scheduled_.size() < source_.size())
+            issue(choose());
+        block.instructions.swap(scheduled_);
+    }
+
+private:
+    struct State {
+        int due = 0;     ///< counted back from the end of the block, so at most 0
+        int ready = 0;   ///< when the results that it needs are there
+        int waiting = 0; ///< predecessors that have not issued
+    };
+
+    bool is_leader(int node) const { return graph_[node].timing.kind == Timing::Kind::leader; }
+
+    /// Results are wanted when the block ends, but in a loop a distant one has all of the next trip.
+    void set_due_times() {
+        for (int node = graph_.size(); node-- > 0;) {
+            const Timing& timing = graph_[node].timing;
+            const bool can_wait = is_leader(node) || (timing.kind == Timing::Kind::distant && !leaders_.empty());
+            int due = can_wait ? -timing.interval : -timing.latency;
+            graph_.for_each_edge(node, [&](auto edge) { due = std::min(due, states_[edge.to].due - edge.slots); });
+            states_[node].due = due;
+        }
+    }
+
+    /// A wait for a distant result moves up past leaders only as far as it must to be on time.
+    void hold_patient_nodes() {
+        for (int node = 0; node < graph_.size(); ++node) {
+            if (!graph_[node].patient || is_leader(node))
+                continue;
+            const auto after = std::ranges::partition_point(leaders_, [&](int leader) {
+                return leader < node && states_[leader].due + graph_[leader].timing.interval <= states_[node].due;
+            });
+            if (after != leaders_.begin())
+                graph_.connect(after[-1], node, 1);
+        }
+    }
+
+    void start() {
+        now_ = 0;
+        next_leader_ = 0;
+        in_shadow_ = 0;
+        const int leaders = std::max<int>(leaders_.size(), 1);
+        share_ = 1 + (graph_.size() - leaders) * 5 / (4 * leaders);
+        for (int node = 0; node < graph_.size(); ++node)
+            if (states_[node].waiting = graph_[node].predecessors; states_[node].waiting == 0)
+                make_ready(node);
+    }
+
+    void make_ready(int node) {
+        if (is_leader(node))
+            return;
+        const auto urgency = [&](int n) { return std::pair(states_[n].due, n); };
+        ready_.insert(std::ranges::upper_bound(ready_, urgency(node), std::greater{}, urgency), node);
+    }
+
+    Candidate consider(int node) const {
+        Candidate candidate{node, std::max(states_[node].ready - now_, 0)};
+        observers_.add_stalls(source_[node], candidate);
+        return candidate;
+    }
+
+    /// The filler that can start first, within `most` slots, of those that are due before `horizon`.
+    Candidate best_filler(int most, int horizon) const {
+        Candidate best;
+        for (std::size_t rank = 1; rank <= std::min(ready_.size(), window) && most >= 0; ++rank) {
+            const int node = ready_[ready_.size() - rank];
+            if (states_[node].due >= horizon)
+                break;
+            if (states_[node].ready - now_ > most)
+                continue;
+            if (const Candidate candidate = consider(node); candidate.stall <= most) {
+                best = candidate;
+                most = best.stall - 1;
+            }
+        }
+        return best;
+    }
+
+    Candidate choose() const {
+        if (next_leader_ == leaders_.size() || states_[leaders_[next_leader_]].waiting > 0)
+            return best_filler(never, never);
+        const Candidate leader = consider(leaders_[next_leader_]);
+        const int due = states_[leader.node].due;
+        const int interval = graph_[leader.node].timing.interval;
+        // A shadow takes only its share, unless the leader is late anyway or the filler would be.
+        const bool full = in_shadow_ >= share_ && leader.stall < interval;
+        const Candidate filler = best_filler(leader.stall, full ? due + interval : never);
+        if (filler.node == none)
+            return leader;
+        // One that waits for the same unit as the leaders will never find a shadow.
+        const bool competes = filler.stall > 0 && filler.cause == leader.cause && filler.node < leader.node;
+        return filler.stall < leader.stall || states_[filler.node].due < due || competes ? filler : leader;
+    }
+
+    void issue(const Candidate& chosen) {
+        if (is_leader(chosen.node)) {
+            ++next_leader_;
+            in_shadow_ = 0;
+        } else {
+            ready_.erase(std::find(ready_.rbegin(), ready_.rend(), chosen.node).base() - 1);
+            ++in_shadow_;
+        }
+        observers_.issue(source_[chosen.node], chosen.stall);
+        scheduled_.push_back(std::move(source_[chosen.node]));
+        now_ += chosen.stall;
+        graph_.for_each_edge(chosen.node, [&](auto edge) {
+            State& state = states_[edge.to];
+            // The observers know better how soon a stream can go on.
+            if (!is_leader(chosen.node) || !is_leader(edge.to))
+                state.ready = std::max(state.ready, now_ + edge.slots);
+            if (--state.waiting == 0)
+                make_ready(edge.to);
+        });
+        ++now_;
+    }
+
+    Observers& observers_;
+    DependenceGraph graph_;
+    std::span<Instruction> source_;
+    std::vector<Instruction> scheduled_;
+    std::vector<State> states_;
+    std::vector<int> leaders_;
+    std::vector<int> ready_; ///< fillers whose predecessors have all issued, the most urgent last
+    std::size_t next_leader_ = 0;
+    int now_ = 0;
+    int in_shadow_ = 0; ///< fillers since the last leader
+    int share_ = 1;
+};
+
+} // namespace
+
+void schedule(Kernel& kernel, const Target& target) {
+    Observers observers(target.timing_observers(kernel));
+    if (observers.empty())
+        return;
+    Scheduler scheduler(kernel, observers);
+    for (Block& block : kernel.blocks)
+        if (!block.keep_order)
+            scheduler.run(block);
+}
+
+} // namespace gemmery
