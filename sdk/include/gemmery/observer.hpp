@@ -44,8 +44,8 @@ public:
 
 /// An observer whose state can follow control flow. `other` is always of the same class.
 ///
-/// A target's observers are asked in their order. The remedies of one `peek` are issued together,
-/// and every observer sees them before the next is asked, so a wait counts towards a later spacing.
+/// A target's observers are asked in their order. The remedy for the first hazard is issued, and
+/// that observer is asked again. All of them see each remedy, so a wait counts towards a later spacing.
 class HazardObserver : public Observer {
 public:
     virtual std::unique_ptr<HazardObserver> clone() const = 0;
@@ -59,6 +59,8 @@ public:
     virtual bool resolve(const Instruction& /*written*/, Instruction& /*meant*/) const { return false; }
     /// Adds to a generated kernel the mode switches that make each instruction mean what it says.
     virtual void set_modes(Kernel& /*kernel*/) const {}
+    /// Nobody will read the messages of this observer or its clones, so it may save the time.
+    virtual void omit_messages() {}
     /// The names of all the rules that it can report.
     virtual std::vector<std::string_view> rules() const { return {}; }
 };
