@@ -13,6 +13,8 @@
 
 namespace gemmery {
 
+class Estimator;
+
 /// Major, minor and stepping. Major 0 is for chips that are not AMD GPUs.
 using IsaTuple = std::array<int, 3>;
 
@@ -44,6 +46,7 @@ public:
     /// Null if the target has none.
     virtual const Codec* codec() const { return nullptr; }
     virtual const Executor* executor() const { return nullptr; }
+    virtual const Estimator* estimator() const { return nullptr; }
 
 private:
     Capabilities capabilities_;
