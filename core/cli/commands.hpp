@@ -1,26 +1,27 @@
 #pragma once
 
-#include <gemmery/diagnostic.hpp>
+#include "parser.hpp"
+#include "session.hpp"
 
 #include <functional>
 
-namespace CLI {
-class App;
-}
-
 namespace gemmery::cli {
-
-struct Session;
 
 /// A subcommand: its parser, and what to do once that has parsed the command line.
 struct Command {
-    CLI::App* parser = nullptr;
+    Parser parser;
     std::function<Status(Session&)> run;
 };
 
-[[gnu::weak]] Command check_command(CLI::App& app);
-[[gnu::weak]] Command exec_command(CLI::App& app);
-[[gnu::weak]] Command report_command(CLI::App& app);
-[[gnu::weak]] Command library_command(CLI::App& app);
+Command targets_command(Parser& program);
+Command plan_command(Parser& program);
+Command compile_command(Parser& program);
+Command run_command(Parser& program);
+[[gnu::weak]] Command check_command(Parser& program);
+[[gnu::weak]] Command exec_command(Parser& program);
+[[gnu::weak]] Command time_command(Parser& program);
+[[gnu::weak]] Command report_command(Parser& program);
+[[gnu::weak]] Command library_command(Parser& program);
+[[gnu::weak]] Command plugin_command(Parser& program);
 
 } // namespace gemmery::cli

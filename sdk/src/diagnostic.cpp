@@ -4,9 +4,7 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <array>
-#include <numeric>
 #include <utility>
 
 namespace gemmery {
@@ -26,19 +24,6 @@ std::string summary(std::span<const Diagnostic> diagnostics) {
     for (const Diagnostic& diagnostic : diagnostics)
         text += (text.empty() ? "" : "\n") + prefix(diagnostic.place) + diagnostic.message;
     return text;
-}
-
-std::size_t edit_distance(std::string_view a, std::string_view b) {
-    std::vector<std::size_t> row(b.size() + 1);
-    std::iota(row.begin(), row.end(), 0);
-    for (const char letter : a) {
-        std::size_t diagonal = row[0]++;
-        for (std::size_t j = 1; j < row.size(); ++j) {
-            const std::size_t replaced = diagonal + (lower_case(letter) == lower_case(b[j - 1]) ? 0 : 1);
-            diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
-        }
-    }
-    return row.back();
 }
 
 } // namespace
@@ -70,12 +55,8 @@ Error::Error(Status status, std::string message, Place place)
 std::string suggest(std::string_view word, std::span<const std::string_view> known) {
     if (known.empty())
         return "";
-    constexpr std::size_t longest_word = 100;
-    word = word.substr(0, longest_word);
-    const auto distance = [&](std::string_view other) { return edit_distance(word, other); };
-    const std::string_view nearest = *std::ranges::min_element(known, {}, distance);
-    if (distance(nearest) <= std::min(word.size() - 1, 2 + word.size() / 6))
-        return fmt::format("; did you mean '{}'?", nearest);
+    if (const auto near = nearest(word, known))
+        return fmt::format("; did you mean '{}'?", *near);
     return fmt::format("; expected one of {}", fmt::join(known, ", "));
 }
 

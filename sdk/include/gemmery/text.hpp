@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,6 +24,9 @@ constexpr bool equal_ignoring_case(std::string_view a, std::string_view b) {
     return std::equal(a.begin(), a.end(), b.begin(), b.end(),
                       [](char x, char y) { return lower_case(x) == lower_case(y); });
 }
+
+/// The known word that `word` is a likely misspelling of.
+std::optional<std::string_view> nearest(std::string_view word, std::span<const std::string_view> known);
 
 /// The parts of `text` between any of the `separators`, without the empty ones.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);

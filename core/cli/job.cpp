@@ -1,0 +1,132 @@
+#include "job.hpp"
+
+#include <gemmery/core/json.hpp>
+#include <gemmery/core/pipeline.hpp>
+#include <gemmery/core/program_file.hpp>
+#include <gemmery/text.hpp>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace gemmery::cli {
+namespace {
+
+using Source = std::variant<GemmProblem, Program>;
+
+Program program_for(const Source& source, const Target& target) {
+    const auto* problem = std::get_if<GemmProblem>(&source);
+    return problem != nullptr ? make_program(*problem, target) : std::get<Program>(source);
+}
+
+std::vector<std::string> targets_that_accept(const Registry& registry, const Source& source) {
+    std::vector<std::string> names;
+    for (const Registration& chip : registry.list()) {
+        try {
+            const auto target = registry.target(chip.name);
+            plan(*target, program_for(source, *target));
+            if (chip.registered)
+                names.push_back(chip.name);
+        } catch (const Error&) {
+            continue;
+        }
+    }
+    return names;
+}
+
+/// A planner knows only its own chip, so the way out of a refused type is added here.
+Error with_alternatives(const Error& error, const Registry& registry, const Source& source) {
+    std::vector diagnostics(error.diagnostics().begin(), error.diagnostics().end());
+    const auto refusal = std::ranges::find(diagnostics, "DataType", &Diagnostic::rule);
+    if (refusal != diagnostics.end()) {
+        const auto names = targets_that_accept(registry, source);
+        refusal->message += names.empty() ? "; no registered target accepts this job"
+                                          : fmt::format("; these targets accept this job: {}", fmt::join(names, ", "));
+    }
+    return {error.status(), std::move(diagnostics)};
+}
+
+} // namespace
+
+JobOptions::JobOptions(Parser command) : command_(command) {
+    command.option("--target", "T", target_, "A name from `gemmery targets`, or all");
+    command.option("--set", "Name=Value", settings_, "Fix a parameter of the plan; `gemmery targets T` lists them");
+    command.keep_other_words([] {
+        return "The job is a PROGRAM.toml, or a GEMM in hipblaslt-bench's flags (column-major):\n" + gemm_flags_help();
+    });
+}
+
+bool JobOptions::all_targets() const { return equal_ignoring_case(target_, "all"); }
+
+std::optional<std::string> JobOptions::file() const {
+    const std::vector<std::string> words = command_.other_words();
+    if (words.size() == 1 && !words.front().starts_with('-'))
+        return words.front();
+    return std::nullopt;
+}
+
+JobOptions::Source JobOptions::read_source() const {
+    if (const auto path = file())
+        return read_program(*path);
+    const std::vector<std::string> words = command_.other_words();
+    const auto path = std::ranges::find_if(words, [](const std::string& word) { return word.ends_with(".toml"); });
+    if (path != words.end())
+        throw bad_input("unexpected '{}': the program {} is the whole job", words[path == words.begin() ? 1 : 0],
+                        *path);
+    const GemmProblem problem = parse_gemm(std::vector<std::string_view>(words.begin(), words.end()));
+    if (all_targets())
+        make_program(problem); // so that a bad size is reported once
+    return problem;
+}
+
+Status JobOptions::act(const Session& session, const std::string& id, const Source& source, const Action& action,
+                       Value& result) const {
+    Job job{.target = session.registry.target(id)};
+    job.program = program_for(source, *job.target);
+    for (const std::string& setting : settings_)
+        job.settings.push_back(parse_setting(setting));
+    result.set("target", job.target->name() + job.target->capabilities().features);
+    try {
+        return action(job, result);
+    } catch (const Error& error) {
+        throw with_alternatives(error, session.registry, source);
+    }
+}
+
+Status JobOptions::for_each_target(const Session& session, const Action& action) const {
+    const Source source = read_source();
+    if (target_.empty())
+        throw bad_input("--target is required; `gemmery targets` lists the names");
+    if (!all_targets()) {
+        Value result = Value::table();
+        const Status status = act(session, target_, source, action, result);
+        session.result(result);
+        return status;
+    }
+
+    Value results = Value::list();
+    std::optional<Status> status;
+    for (const std::string& name : session.registry.all()) {
+        Value result = Value::table({{"target", name}});
+        try {
+            status = combine(status.value_or(Status::ok), act(session, name, source, action, result));
+        } catch (const Error& error) {
+            if (error.status() == Status::unregistered) {
+                session.print("{:<14}skipped: {}\n", name, error.what());
+                result.set("skipped", error.what());
+            } else {
+                session.print("{:<14}{}\n", name, error.status() == Status::bad_input ? "refused" : "not done");
+                Session::report(error);
+                result.set("errors", to_value(error.diagnostics()));
+                status = combine(status.value_or(Status::ok), error.status());
+            }
+        }
+        results.push(std::move(result));
+    }
+    if (!status)
+        throw Error(Status::unregistered, "no target is registered; `gemmery targets` says why");
+    session.result(results);
+    return *status;
+}
+
+} // namespace gemmery::cli

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "parser.hpp"
+#include "session.hpp"
+
+#include <gemmery/core/gemm.hpp>
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace gemmery::cli {
+
+/// One target's share of a JOB.
+struct Job {
+    std::shared_ptr<const Target> target;
+    Program program;
+    std::vector<Setting> settings;
+};
+
+/// JOB = --target T (PROGRAM.toml | -m M -n N -k K [gemm flags]) [--set Name=Value]...
+/// It takes every word that the command's other options leave, so the command can have no positional
+/// option. It must stay where it is until the command has run.
+class JobOptions {
+public:
+    explicit JobOptions(Parser command);
+    JobOptions(const JobOptions&) = delete;
+    JobOptions& operator=(const JobOptions&) = delete;
+
+    /// As given: empty if it was not, and perhaps "all".
+    const std::string& target() const { return target_; }
+    bool all_targets() const;
+    /// The file that was named in place of GEMM flags.
+    std::optional<std::string> file() const;
+
+    /// Does a job, and fills in its JSON table, which already has `target`.
+    using Action = std::function<Status(const Job& job, Value& result)>;
+    /// Acts on the one target or on all, passing over those that are not registered, and prints the
+    /// session's result: the one table, or a list of them.
+    Status for_each_target(const Session& session, const Action& action) const;
+
+private:
+    using Source = std::variant<GemmProblem, Program>;
+
+    Source read_source() const;
+    Status act(const Session& session, const std::string& id, const Source& source, const Action& action,
+               Value& result) const;
+
+    Parser command_;
+    std::string target_;
+    std::vector<std::string> settings_;
+};
+
+} // namespace gemmery::cli

@@ -1,0 +1,67 @@
+#include "outline.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace gemmery::cli {
+namespace {
+
+using Kind = Value::Kind;
+
+constexpr int step = 2;
+constexpr std::size_t longest_inline_list = 80;
+
+bool nests(const Value& value) { return value.kind() == Kind::list || value.kind() == Kind::table; }
+
+bool needs_lines(const Value& value) {
+    return value.kind() == Kind::table ||
+           (value.kind() == Kind::list &&
+            (std::ranges::any_of(value.items(), nests) || one_line(value).size() > longest_inline_list));
+}
+
+std::string joined(const Value& value) {
+    std::vector<std::string> parts;
+    for (const Value& item : value.items())
+        parts.push_back(value.kind() == Kind::list ? one_line(item) : item.key() + ": " + one_line(item));
+    return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+std::string list_lines(const Value& list, int indent) {
+    std::string text;
+    for (const Value& element : list.items())
+        text += fmt::format("{:{}}{}\n", "", indent, nests(element) ? joined(element) : one_line(element));
+    return text;
+}
+
+} // namespace
+
+std::string one_line(const Value& value) {
+    switch (value.kind()) {
+    case Kind::null: return "none";
+    case Kind::boolean: return value.boolean() ? "true" : "false";
+    case Kind::integer: return std::to_string(value.integer());
+    case Kind::number: return fmt::format("{:.6g}", value.number());
+    case Kind::text: return value.text();
+    case Kind::list: return "[" + joined(value) + "]";
+    case Kind::table: break;
+    }
+    return "{" + joined(value) + "}";
+}
+
+std::string outline(const Value& table, int indent) {
+    std::size_t width = 0;
+    for (const Value& entry : table.items())
+        width = std::max(width, needs_lines(entry) ? 0 : entry.key().size());
+    std::string text;
+    for (const Value& entry : table.items())
+        if (needs_lines(entry))
+            text += fmt::format("{:{}}{}\n{}", "", indent, entry.key(),
+                                entry.kind() == Kind::table ? outline(entry, indent + step)
+                                                            : list_lines(entry, indent + step));
+        else
+            text += fmt::format("{:{}}{:<{}}  {}\n", "", indent, entry.key(), width, one_line(entry));
+    return text;
+}
+
+} // namespace gemmery::cli

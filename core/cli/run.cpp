@@ -1,0 +1,112 @@
+#include "commands.hpp"
+#include "job.hpp"
+
+#include <gemmery/core/files.hpp>
+#include <gemmery/core/json.hpp>
+#include <gemmery/core/run.hpp>
+
+#include <filesystem>
+
+namespace gemmery::cli {
+namespace {
+
+struct RunFlags {
+    explicit RunFlags(Parser parser) : job(parser) {
+        parser.option("--in", "NAME=F.npy", inputs, "An input, as a logical matrix; the others are random");
+        parser.option("--out", "NAME=F.npy", outputs, "Save a tensor; as F.<target>.npy for --target all");
+        parser.option("--seed", "N", options.seed, "Of the random inputs (1)");
+        parser.flag("--exact", options.small_integers, "Draw small integers, so that a GEMM must match exactly");
+        parser.flag("--misalign", options.misaligned, "Align each pointer only to its element");
+        parser.flag("--c_equal_d", options.c_is_d, "Give C and D the same memory");
+        parser.option("--threads", "N", options.execution.threads, "For the emulator and the reference (one a core)");
+    }
+
+    JobOptions job;
+    std::vector<std::string> inputs;
+    std::vector<std::string> outputs;
+    RunOptions options;
+};
+
+struct NamedFile {
+    std::string name;
+    std::string path;
+};
+
+NamedFile named_file(std::string_view flag, const std::string& text) {
+    const std::size_t equals = text.find('=');
+    if (equals == 0 || equals == std::string::npos || equals + 1 == text.size())
+        throw bad_input("{} takes NAME=FILE.npy, not '{}'", flag, text);
+    return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+void read_options(RunFlags& flags) {
+    for (const std::string& text : flags.inputs) {
+        const auto [name, path] = named_file("--in", text);
+        if (!flags.options.inputs.try_emplace(name, to_array(parse_npy(read_file(path)))).second)
+            throw bad_input("--in: '{}' is given twice", name);
+    }
+    for (const std::string& text : flags.outputs)
+        flags.options.keep.push_back(named_file("--out", text).name);
+}
+
+void save_outputs(const RunFlags& flags, const Job& job, const RunResult& run) {
+    std::vector<std::string> contents;
+    contents.reserve(flags.outputs.size());
+    std::vector<OutputFile> files;
+    for (const std::string& text : flags.outputs) {
+        const auto [name, given] = named_file("--out", text);
+        std::filesystem::path path = given;
+        if (flags.job.all_targets())
+            path.replace_extension(job.target->name() + path.extension().native());
+        const DType type = std::ranges::find(job.program.tensors, name, &Tensor::name)->dtype;
+        files.push_back({path, contents.emplace_back(to_bytes(to_npy(run.tensors.at(name), type)))});
+    }
+    write_files(files);
+}
+
+std::string verdict(const RunResult& run) {
+    if (run.status != Status::ok)
+        return run.status == Status::wrong ? "FAILED" : "incomplete";
+    const Comparison& values = run.comparison;
+    Traffic total;
+    for (const auto& [name, traffic] : run.traffic) {
+        total.read += traffic.read;
+        total.written += traffic.written;
+    }
+    const std::string accuracy = values.largest_bound == 0
+                                     ? "exact"
+                                     : fmt::format("within their bounds (largest error {:.2g})", values.largest_error);
+    return fmt::format("passed  {} values {}, {} bytes read, {} written", values.compared, accuracy, total.read,
+                       total.written);
+}
+
+Status run_job(const Session& session, RunFlags& flags, const Job& job, Value& result) {
+    const RunResult outcome = [&] {
+        ProgressBar bar(job.target->name());
+        flags.options.execution.progress = std::ref(bar);
+        return run(*job.target, job.program, job.settings, flags.options);
+    }();
+    session.print("{:<13} {}\n", job.target->name(), verdict(outcome));
+    for (const Diagnostic& finding : outcome.findings)
+        Session::report(finding);
+    if (!outcome.tensors.empty())
+        save_outputs(flags, job, outcome);
+    result.merge(outcome.describe());
+    return outcome.status;
+}
+
+} // namespace
+
+Command run_command(Parser& program) {
+    const Parser parser =
+        program.subcommand("run", "Compile a job, check it, emulate it, and compare with the reference",
+                           "gemmery run --target all -m 257 -n 129 -k 77");
+    const auto flags = std::make_shared<RunFlags>(parser);
+    return {parser, [flags](Session& session) {
+                read_options(*flags);
+                return flags->job.for_each_target(
+                    session, [&](const Job& job, Value& result) { return run_job(session, *flags, job, result); });
+            }};
+}
+
+} // namespace gemmery::cli

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <gemmery/codec.hpp>
+#include <gemmery/value.hpp>
+
+#include <string>
+
+namespace gemmery {
+
+/// Ends in a newline. JSON has no infinity or NaN, so those become the strings "inf", "-inf" and "nan".
+std::string to_json(const Value& value, int indent = 2);
+Value parse_json(const SourceFile& file);
+
+/// A table with `severity`, `rule`, `message`, `file`, `line`, `column` and `notes`.
+Value to_value(const Diagnostic& diagnostic);
+Value to_value(std::span<const Diagnostic> diagnostics);
+
+} // namespace gemmery

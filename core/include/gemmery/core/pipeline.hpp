@@ -1,0 +1,45 @@
+#pragma once
+
+#include <gemmery/target.hpp>
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gemmery {
+
+/// Reads `Name=Value`.
+Setting parse_setting(std::string_view text);
+
+/// Settings may use any alias and letter case. A refusal is an Error with a diagnostic for each fault.
+std::unique_ptr<Plan> plan(const Target& target, const Program& program, std::span<const Setting> settings = {});
+/// Up to `count` plans, best first.
+std::vector<std::unique_ptr<Plan>> rank(const Target& target, const Program& program, std::span<const Setting> settings,
+                                        std::size_t count);
+
+/// Takes a plan to finished kernels: physical registers, their final order, and every wait.
+Module generate(const Target& target, const Plan& plan);
+
+struct Compiled {
+    std::shared_ptr<const Plan> plan;
+    Module module;
+    LaunchRecipe recipe;
+    std::vector<Launch> launches; ///< for the program's own sizes
+};
+
+/// Any number of threads may compile at once, and the same input always gives the same result.
+Compiled compile(const Target& target, const Program& program, std::span<const Setting> settings = {});
+
+/// These throw an Error with Status::incomplete if the target lacks the part.
+const Codec& codec_of(const Target& target);
+const Executor& executor_of(const Target& target);
+
+/// The memory that a workspace needs at these sizes, as a vector.
+Tensor workspace_tensor(const LaunchRecipe::Workspace& workspace, const Sizes& sizes);
+
+/// All that a host needs in order to launch: `target`, `launches` and `buffers`.
+Value launch_file(const Target& target, const Program& program, const Compiled& compiled);
+
+} // namespace gemmery

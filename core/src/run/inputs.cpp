@@ -1,0 +1,176 @@
+#include "run/inputs.hpp"
+
+#include "run/stored_tensor.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace gemmery {
+namespace {
+
+constexpr double most_elements = 1 << 29;
+constexpr double most_lines = 1 << 20; ///< of a sparse tensor, where each touches a page
+constexpr std::uint64_t largest_workspace = std::uint64_t{4} << 30;
+
+/// SplitMix64, by Steele, Lea and Flood (2014).
+std::uint64_t mix(std::uint64_t x) {
+    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
+    x = (x ^ x >> 27) * 0x94d049bb133111eb;
+    return x ^ x >> 31;
+}
+
+/// `unit` is uniform in [-1, 1).
+double shaped(double unit, DType type, bool small_integers) {
+    if (type == DType::e8m0)
+        return std::exp2(std::round(1.5 * unit));
+    if (small_integers)
+        return std::copysign(std::floor(2.999 * std::abs(unit)) + 1, unit);
+    const double range = is_integer(type) ? 8 : bits_of(type) < 8 ? 6 : 1;
+    return range * unit;
+}
+
+std::vector<double> random_values(const Tensor& tensor, const RunOptions& options) {
+    std::uint64_t state = options.seed;
+    for (const char letter : tensor.name)
+        state = mix(state + static_cast<unsigned char>(letter));
+    std::vector<double> values = reference::Values::shaped_like(tensor).values;
+    for (double& value : values) {
+        state += 0x9e3779b97f4a7c15;
+        const double unit = static_cast<double>(static_cast<std::int64_t>(mix(state))) * 0x1p-63;
+        // A lone scale near 0 would hide all that it multiplies.
+        value = shaped(values.size() == 1 ? (unit + std::copysign(1, unit)) / 2 : unit, tensor.dtype,
+                       options.small_integers);
+    }
+    return values;
+}
+
+Shape without_ones(Shape shape) {
+    std::erase(shape, 1);
+    return shape;
+}
+
+bool repeats_across_batch(const Tensor& tensor) { return tensor.rank == 3 && tensor.strides[batch_axis].value == 0; }
+
+/// Takes a vector for a single row or column, and one matrix for a batch that repeats it.
+std::vector<double> given_values(const Tensor& tensor, const Array& array) {
+    const Shape shape = shape_of(tensor);
+    const Shape given = without_ones(array.shape);
+    std::vector<double> values = reference::Values::shaped_like(tensor).values;
+    const bool one_matrix = repeats_across_batch(tensor) && given == without_ones({shape[1], shape[2]});
+    const std::size_t copies = one_matrix ? shape[0] : 1;
+    if ((given != without_ones(shape) && !one_matrix) || array.values.size() * copies != values.size())
+        throw bad_input("the input '{}' must be {}, but it is {}", tensor.name, to_string(shape),
+                        to_string(array.shape));
+    for (std::size_t copy = 0; copy < copies; ++copy)
+        std::ranges::copy(array.values, values.begin() + copy * array.values.size());
+    return values;
+}
+
+void require_kept(const Tensor& tensor, std::span<const double> given, std::span<const double> stored) {
+    const auto kept = [&](double a, double b) { return encode(tensor.dtype, a) == encode(tensor.dtype, b); };
+    if (!std::ranges::equal(given, stored, kept))
+        throw bad_input("the strides of '{}' make its elements overlap, but the values given for them differ",
+                        tensor.name);
+}
+
+/// Whether all that reads it scales it by 0, as beta does with C.
+bool never_read(const Program& program, const Tensor& tensor) {
+    return std::ranges::none_of(program.ops, [&](const Op& op) {
+        const auto is_it = [&](std::optional<TensorId> id) { return id && &program[*id] == &tensor; };
+        const bool skips_a = op.kind == OpKind::scale && program[*op.b].value == 0;
+        return (is_it(op.a) && !skips_a) || is_it(op.b) || is_it(op.block_scales_a) || is_it(op.block_scales_b);
+    });
+}
+
+reference::Values fill_input(const Program& program, const Tensor& tensor, const RunOptions& options, Buffer& buffer) {
+    StoredTensor stored(tensor, buffer);
+    const auto given = options.inputs.find(tensor.name);
+    if (given == options.inputs.end()) {
+        if (!never_read(program, tensor))
+            stored.store(random_values(tensor, options));
+        return stored.load();
+    }
+    const std::vector<double> values = given_values(tensor, given->second);
+    stored.store(values);
+    reference::Values result = stored.load();
+    require_kept(tensor, values, result.values);
+    return result;
+}
+
+const Tensor& named(const Program& program, const std::string& name, bool input) {
+    std::vector<std::string_view> known;
+    for (const Tensor& tensor : program.tensors) {
+        if (input ? tensor.kind != Tensor::Kind::input : !tensor.in_memory())
+            continue;
+        if (tensor.name == name)
+            return tensor;
+        known.push_back(tensor.name);
+    }
+    throw bad_input("there is no {} named '{}'{}", input ? "input" : "input or output", name, suggest(name, known));
+}
+
+void require_same_layout(const Tensor& c, const Tensor& d) {
+    const auto same = [&](Axis axis) {
+        return c.shape[axis].value == d.shape[axis].value &&
+               (c.shape[axis].value == 1 || c.strides[axis].value == d.strides[axis].value);
+    };
+    if (c.dtype != d.dtype || !same(batch_axis) || !same(row_axis) || !same(column_axis))
+        throw bad_input("C and D can be the same memory only with the same type, shape and strides");
+}
+
+Buffer& allocate_poisoned(const Tensor& tensor, const RunOptions& options, Memory& memory) {
+    const std::uint32_t misalignment = options.misaligned ? std::max(bits_of(tensor.dtype) / 8, 1) : 0;
+    Buffer& buffer = memory.allocate(tensor.name, tensor.bytes(), misalignment);
+    StoredTensor stored(tensor, buffer);
+    const Axis across = tensor.contiguous_axis() == row_axis ? column_axis : row_axis;
+    if (stored.sparse() && tensor.shape[batch_axis].value * tensor.shape[across].value > most_lines)
+        throw bad_input("'{}' is too large to run: at most {} rows or columns may lie far apart", tensor.name,
+                        most_lines);
+    stored.poison();
+    return buffer;
+}
+
+} // namespace
+
+void check_request(const Program& program, const RunOptions& options) {
+    for (const auto& [name, array] : options.inputs)
+        named(program, name, true);
+    for (const std::string& name : options.keep)
+        named(program, name, false);
+    if (options.c_is_d)
+        require_same_layout(named(program, "C", true), named(program, "D", false));
+
+    double elements = 0;
+    for (const Tensor& tensor : program.tensors) {
+        const auto& [batches, rows, columns] = tensor.shape;
+        elements +=
+            static_cast<double>(batches.value) * static_cast<double>(rows.value) * static_cast<double>(columns.value);
+    }
+    if (elements > most_elements)
+        throw bad_input("too large to run: the tensors and intermediate results hold {} elements, and the limit is {}",
+                        elements, most_elements);
+}
+
+std::vector<reference::Values> prepare_memory(const Program& program, const LaunchRecipe& recipe,
+                                              const RunOptions& options, Memory& memory) {
+    std::vector<reference::Values> inputs(program.tensors.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+        const Tensor& tensor = program.tensors[i];
+        if (tensor.kind == Tensor::Kind::input)
+            inputs[i] = fill_input(program, tensor, options, allocate_poisoned(tensor, options, memory));
+        else if (options.c_is_d && tensor.name == "D")
+            memory.alias("D", "C");
+        else if (tensor.kind == Tensor::Kind::output)
+            allocate_poisoned(tensor, options, memory);
+    }
+    for (const LaunchRecipe::Workspace& workspace : recipe.workspaces) {
+        const std::uint64_t bytes = workspace_tensor(workspace, sizes_of(program)).bytes();
+        if (bytes > largest_workspace)
+            throw bad_input("too large to run: the workspace needs {} bytes, and the limit is {}", bytes,
+                            largest_workspace);
+        std::ranges::fill(memory.allocate(workspace.name, bytes).bytes(), poison_of(workspace.dtype));
+    }
+    return inputs;
+}
+
+} // namespace gemmery

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "reference/reference.hpp"
+
+#include <gemmery/core/run.hpp>
+
+namespace gemmery {
+
+/// Throws if the options name a tensor that the program lacks, or if it is too large to run.
+void check_request(const Program& program, const RunOptions& options);
+
+/// Gives each tensor and workspace its buffer and first contents. Returns the inputs as they were
+/// stored, by TensorId.
+std::vector<reference::Values> prepare_memory(const Program& program, const LaunchRecipe& recipe,
+                                              const RunOptions& options, Memory& memory);
+
+} // namespace gemmery

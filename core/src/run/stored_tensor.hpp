@@ -1,0 +1,42 @@
+#pragma once
+
+#include "reference/reference.hpp"
+
+#include <gemmery/memory.hpp>
+
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace gemmery {
+
+/// The byte that makes every element of a type NaN, or for a type with no NaN, an unlikely number.
+std::byte poison_of(DType type);
+
+/// A tensor in a device's memory, laid out by its strides.
+class StoredTensor {
+public:
+    StoredTensor(const Tensor& tensor, Buffer& buffer) : tensor_(tensor), buffer_(buffer) {}
+
+    /// Fills the buffer with poison; of a sparse one, only the elements and what lies near them.
+    void poison();
+    /// Takes row-major values, and rounds them to the tensor's type.
+    void store(std::span<const double> values);
+    reference::Values load() const;
+    /// The offset of a byte outside the elements that is no longer poison. It destroys the elements.
+    std::optional<std::uint64_t> find_stray_write();
+
+    /// Whether the gaps are too wide to fill, or to search.
+    bool sparse() const;
+    std::uint64_t element_bytes() const;
+
+private:
+    /// Calls `visit` with each element's row-major index and its offset in elements.
+    template <typename Visit> void each_element(Visit visit) const;
+    std::vector<std::span<std::byte>> guarded_parts();
+
+    const Tensor& tensor_;
+    Buffer& buffer_;
+};
+
+} // namespace gemmery
