@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
-project(gemmery VERSION 0.1.0 LANGUAGES C CXX)
+project(gemmery VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "Kernel compiler, checker and emulator for AMD GPUs and scratchpad accelerators")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -14,7 +15,11 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(GEMMERY_PLUGIN_DIR ${PROJECT_BINARY_DIR}/lib/gemmery/plugins)
 
+include(GNUInstallDirs)
+include(sdk/cmake/gemmery-plugin.cmake)
+
 option(GEMMERY_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(GEMMERY_INSTALL "Add the install rules and the CMake package" ${PROJECT_IS_TOP_LEVEL})
 set(GEMMERY_GPU_PLUGINS gfx950 gfx11 gfx12 gfx1250)
 foreach(plugin ${GEMMERY_GPU_PLUGINS} kernbench_pe)
   string(TOUPPER ${plugin} upper)
@@ -22,6 +27,8 @@ foreach(plugin ${GEMMERY_GPU_PLUGINS} kernbench_pe)
 endforeach()
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -fno-semantic-interposition)
+# Unlike a RUNPATH, an RPATH also serves the plugins that a library loads, wherever they have been copied to.
+add_link_options(LINKER:--disable-new-dtags)
 
 find_package(fmt 9 REQUIRED)
 find_package(Threads REQUIRED)
@@ -35,6 +42,9 @@ if(GEMMERY_PLUGIN_KERNBENCH_PE AND EXISTS ${PROJECT_SOURCE_DIR}/arch/pe/CMakeLis
   add_subdirectory(arch/pe)
 endif()
 add_subdirectory(plugins)
+if(GEMMERY_INSTALL)
+  include(sdk/cmake/install.cmake)
+endif()
 if(GEMMERY_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -11,19 +11,24 @@ file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 add_library(gemmery_test_support OBJECT ${support})
 target_include_directories(gemmery_test_support PUBLIC .)
 target_compile_options(gemmery_test_support PUBLIC ${quick_build})
-target_compile_definitions(gemmery_test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+target_compile_definitions(gemmery_test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
+  PRIVATE GEMMERY_PROGRAM="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/gemmery")
 target_link_libraries(gemmery_test_support PUBLIC gemmery::core doctest::doctest rapidcheck)
 
 # Builds the sources of the current directory as <name>_tests. With GENERAL, the cases outside any
 # suite are the CTest test <name>. Each of TARGETS gets the test <name>.<target>: see support/support.hpp.
+# CLI says that the tests call the program.
 function(gemmery_add_tests name)
-  cmake_parse_arguments(arg GENERAL FAMILY "TARGETS;LIBRARIES" ${ARGN})
+  cmake_parse_arguments(arg "GENERAL;CLI" FAMILY "TARGETS;LIBRARIES" ${ARGN})
   if(arg_FAMILY AND NOT TARGET gemmery::${arg_FAMILY})
     return()
   endif()
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(${name}_tests ${sources})
   add_dependencies(${name}_tests gemmery_plugins)
+  if(arg_CLI)
+    add_dependencies(${name}_tests gemmery)
+  endif()
   target_link_libraries(${name}_tests PRIVATE gemmery_test_support ${arg_LIBRARIES})
   if(arg_FAMILY)
     target_link_libraries(${name}_tests PRIVATE gemmery::${arg_FAMILY})

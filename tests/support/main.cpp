@@ -12,7 +12,8 @@ int main(int argc, char** argv) {
             context.addFilter("test-suite", fmt::format("{},every target{}", name, gpu ? ",gpu" : "").c_str());
         } catch (const gemmery::Error& error) {
             fmt::print("skipped: {}\n", error.what());
-            return error.status() == gemmery::Status::unregistered ? skipped : EXIT_FAILURE;
+            const bool may_skip = std::getenv("GEMMERY_REQUIRE_TARGETS") == nullptr;
+            return may_skip && error.status() == gemmery::Status::unregistered ? skipped : EXIT_FAILURE;
         }
     } else {
         context.addFilter("test-suite-exclude", "?*");

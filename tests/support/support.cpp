@@ -64,4 +64,6 @@ CommandResult shell(const std::string& command) {
     return result;
 }
 
+CommandResult gemmery(const std::string& arguments) { return shell("'" GEMMERY_PROGRAM "' " + arguments); }
+
 } // namespace gemmery::test

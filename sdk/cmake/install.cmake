@@ -1,0 +1,52 @@
+# Everything finds everything else by a relative path, so an installed tree can be moved.
+
+include(CMakePackageConfigHelpers)
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/gemmery)
+set(plugin_dir ${CMAKE_INSTALL_LIBDIR}/gemmery/plugins)
+
+foreach(part sdk core conformance amdgpu pe)
+  if(TARGET gemmery_${part})
+    set_target_properties(gemmery_${part} PROPERTIES EXPORT_NAME ${part} INSTALL_RPATH $ORIGIN)
+    install(TARGETS gemmery_${part} EXPORT gemmery INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+    get_target_property(directory gemmery_${part} SOURCE_DIR)
+    install(DIRECTORY ${directory}/include/ TYPE INCLUDE)
+  endif()
+endforeach()
+
+file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(gemmery PROPERTIES INSTALL_RPATH $ORIGIN/${to_libraries})
+install(TARGETS gemmery EXPORT gemmery)
+
+foreach(plugin ${GEMMERY_GPU_PLUGINS} kernbench_pe)
+  if(TARGET gemmery_plugin_${plugin})
+    set_target_properties(gemmery_plugin_${plugin} PROPERTIES INSTALL_RPATH $ORIGIN/../..)
+    install(TARGETS gemmery_plugin_${plugin} DESTINATION ${plugin_dir})
+  endif()
+endforeach()
+install(DIRECTORY configs/targets/ DESTINATION ${plugin_dir})
+install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/gemmery/templates DESTINATION ${CMAKE_INSTALL_LIBDIR}/gemmery)
+install(DIRECTORY configs/programs sdk/examples DESTINATION ${CMAKE_INSTALL_DATADIR}/gemmery)
+install(DIRECTORY docs TYPE DOC)
+install(FILES README.md CHANGELOG.md LICENSE TYPE DOC OPTIONAL)
+
+# The build tree is a package too, so a plugin can be tried without installing anything.
+set(built_package ${PROJECT_BINARY_DIR}/lib/cmake/gemmery)
+foreach(file gemmery-config.cmake gemmery-plugin.cmake)
+  configure_file(sdk/cmake/${file} ${built_package}/${file} COPYONLY)
+endforeach()
+write_basic_package_version_file(${built_package}/gemmery-config-version.cmake COMPATIBILITY SameMinorVersion)
+export(EXPORT gemmery NAMESPACE gemmery:: FILE ${built_package}/gemmery-targets.cmake)
+install(DIRECTORY ${built_package}/ DESTINATION ${package_dir} PATTERN gemmery-targets.cmake EXCLUDE)
+install(EXPORT gemmery NAMESPACE gemmery:: FILE gemmery-targets.cmake DESTINATION ${package_dir})
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR DEB)
+  set(CPACK_PACKAGE_CONTACT "The Gemmery authors")
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS libfmt-dev)
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, g++, doctest-dev")
+  include(CPack)
+endif()

@@ -1,0 +1,10 @@
+find_package(benchmark REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+if(NOT TARGET gemmery::amdgpu OR NOT TARGET gemmery::pe)
+  return()
+endif()
+add_executable(gemmery_bench EXCLUDE_FROM_ALL ${sources})
+add_dependencies(gemmery_bench gemmery)
+target_compile_definitions(gemmery_bench PRIVATE GEMMERY_PROGRAM="$<TARGET_FILE:gemmery>")
+target_link_libraries(gemmery_bench PRIVATE gemmery::core gemmery::amdgpu gemmery::pe benchmark::benchmark)
