@@ -1,0 +1,63 @@
+#pragma once
+
+#include <gemmery/pe/operation.hpp>
+#include <gemmery/value.hpp>
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace gemmery::pe {
+
+/// Each engine runs its own commands in order, and waits for another only when told to.
+enum class Engine : std::uint8_t { dma_read, matrix, vector, dma_write };
+
+inline constexpr std::array engines{Engine::dma_read, Engine::matrix, Engine::vector, Engine::dma_write};
+
+constexpr bool is_dma(Engine engine) { return engine == Engine::dma_read || engine == Engine::dma_write; }
+std::string_view name_of(Engine engine);
+
+template <typename T> struct PerEngine {
+    std::array<T, engines.size()> values{};
+
+    T& operator[](Engine engine) { return values[static_cast<std::size_t>(engine)]; }
+    const T& operator[](Engine engine) const { return values[static_cast<std::size_t>(engine)]; }
+    friend bool operator==(const PerEngine&, const PerEngine&) = default;
+};
+
+struct Scratch {
+    std::uint64_t base = 0;
+    std::int64_t bytes = 0;
+    std::int64_t alignment = 1;
+};
+
+enum class Dataflow : std::uint8_t { output_stationary, weight_stationary, input_stationary };
+
+/// The figures of a capability table, and what work costs by them.
+struct Machine {
+    /// Throws at the first bad key.
+    explicit Machine(const Value& table);
+
+    int pe_count() const { return sips * cubes_per_sip * pes_per_cube; }
+    /// Such as "sip0.cube0.pe0".
+    std::string pe_name(int index) const;
+
+    /// How long the matrix or the vector engine works on an operation whose operands are on chip.
+    double cycles(const Operation& operation) const;
+    /// What moving an HBM handle takes from the links, in whole bursts.
+    double burst_traffic(const Handle& handle) const;
+
+    int sips, cubes_per_sip, pes_per_cube;
+    double clock_mhz;
+    Scratch scratch;
+    int queue_depth;
+    int array_rows, array_columns, operand_bits;
+    Dataflow dataflow;
+    int lanes, transcendental_passes;
+    double dma_bandwidth, memory_bandwidth; ///< bytes per cycle
+    int burst_bytes;
+    PerEngine<int> latency; ///< from the end of a command's work until others may use it
+};
+
+} // namespace gemmery::pe

@@ -1,0 +1,108 @@
+#include <gemmery/pe/machine.hpp>
+
+#include <algorithm>
+#include <bit>
+
+namespace gemmery::pe {
+namespace {
+
+const Value& section(const Value& table, std::string_view name, std::initializer_list<std::string_view> keys) {
+    table[name].expect_keys(keys);
+    return table[name];
+}
+
+int within(const Value& value, int least, int most) { return static_cast<int>(value.integer(least, most)); }
+
+double positive(const Value& value) {
+    if (!(value.number() >= 0.001))
+        throw bad_input(value.place(), "{} must be at least 0.001", value.key());
+    return value.number();
+}
+
+Scratch read_scratch(const Value& table) {
+    const Scratch scratch{static_cast<std::uint64_t>(table["base"].count()), table["bytes"].count(1),
+                          table["alignment"].count(1)};
+    if (!std::has_single_bit(static_cast<std::uint64_t>(scratch.alignment)) || scratch.bytes % scratch.alignment != 0 ||
+        scratch.base % scratch.alignment != 0)
+        throw bad_input(table["alignment"].place(), "alignment must be a power of two that divides base and bytes");
+    return scratch;
+}
+
+// The array holds a piece of one matrix while the third axis streams through it, skewed across its
+// rows and columns. A stationary input must also be shifted in first.
+double product_cycles(const Machine& machine, const Operation& product) {
+    const auto [m, n] = product.out.shape();
+    const std::int64_t k = product.a.columns();
+    const std::int64_t rows = machine.array_rows;
+    const std::int64_t columns = machine.array_columns;
+    const std::int64_t width =
+        ceil_div(std::max(bits_of(product.a.dtype), bits_of(product.b.dtype)), machine.operand_bits);
+    const auto folds = [&](std::int64_t down, std::int64_t across, std::int64_t streamed, std::int64_t preload) {
+        return static_cast<double>(ceil_div(down, rows) * ceil_div(across, columns)) *
+               static_cast<double>(preload + streamed * width * width + rows + columns - 2);
+    };
+    if (machine.dataflow == Dataflow::output_stationary)
+        return folds(m, n, k, 0);
+    return machine.dataflow == Dataflow::weight_stationary ? folds(k, n, m, rows) : folds(k, m, n, rows);
+}
+
+} // namespace
+
+std::string_view name_of(Engine engine) {
+    static constexpr PerEngine<std::string_view> names{{"dma_read", "matrix", "vector", "dma_write"}};
+    return names[engine];
+}
+
+Machine::Machine(const Value& table) {
+    table.expect_keys({"system", "scratch", "sequencer", "matrix", "vector", "dma", "memory"});
+
+    const Value& system = section(table, "system", {"sips", "cubes_per_sip", "pes_per_cube", "clock_mhz"});
+    sips = within(system["sips"], 1, 64);
+    cubes_per_sip = within(system["cubes_per_sip"], 1, 64);
+    pes_per_cube = within(system["pes_per_cube"], 1, 64);
+    clock_mhz = positive(system["clock_mhz"]);
+
+    scratch = read_scratch(section(table, "scratch", {"base", "bytes", "alignment"}));
+    queue_depth = within(section(table, "sequencer", {"queue_depth"})["queue_depth"], 1, 255);
+
+    const Value& matrix = section(table, "matrix", {"rows", "columns", "dataflow", "operand_bits", "latency"});
+    array_rows = within(matrix["rows"], 1, 1 << 16);
+    array_columns = within(matrix["columns"], 1, 1 << 16);
+    dataflow = static_cast<Dataflow>(
+        matrix["dataflow"].choice({"output-stationary", "weight-stationary", "input-stationary"}));
+    operand_bits = matrix["operand_bits"].count(1);
+    latency[Engine::matrix] = matrix["latency"].count();
+
+    const Value& vector = section(table, "vector", {"lanes", "transcendental_passes", "latency"});
+    lanes = vector["lanes"].count(1);
+    transcendental_passes = vector["transcendental_passes"].count(1);
+    latency[Engine::vector] = vector["latency"].count();
+
+    const Value& dma = section(table, "dma", {"bytes_per_cycle", "burst_bytes", "latency"});
+    dma_bandwidth = positive(dma["bytes_per_cycle"]);
+    burst_bytes = dma["burst_bytes"].count(1);
+    latency[Engine::dma_read] = latency[Engine::dma_write] = dma["latency"].count();
+
+    memory_bandwidth = positive(section(table, "memory", {"bytes_per_cycle"})["bytes_per_cycle"]);
+}
+
+std::string Machine::pe_name(int index) const {
+    const int cube = index / pes_per_cube;
+    return fmt::format("sip{}.cube{}.pe{}", cube / cubes_per_sip, cube % cubes_per_sip, index % pes_per_cube);
+}
+
+double Machine::cycles(const Operation& operation) const {
+    const OpKind kind = operation.kind;
+    if (kind == OpKind::gemm)
+        return product_cycles(*this, operation);
+    const Handle& widest = operation.reduces() ? operation.a : operation.out;
+    const bool slow = kind == OpKind::exp || kind == OpKind::div || kind == OpKind::gelu || kind == OpKind::silu;
+    return static_cast<double>(ceil_div(widest.rows() * widest.columns(), lanes)) * (slow ? transcendental_passes : 1);
+}
+
+double Machine::burst_traffic(const Handle& handle) const {
+    const Runs runs = handle.runs();
+    return static_cast<double>(runs.count * round_up(dense_bytes({1, runs.length}, handle.dtype), burst_bytes));
+}
+
+} // namespace gemmery::pe

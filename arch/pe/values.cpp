@@ -1,0 +1,213 @@
+#include "values.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <numbers>
+
+namespace gemmery::pe {
+namespace {
+
+/// The elements of a matrix, of any width.
+class Elements {
+public:
+    explicit Elements(const Handle& handle)
+        : width_(bits_of(handle.dtype)), first_(handle.bit), row_step_(handle.axes[0].stride * width_),
+          column_step_(handle.axes[1].stride * width_) {}
+
+    std::int64_t position(std::int64_t row, std::int64_t column) const {
+        return first_ + row * row_step_ + column * column_step_;
+    }
+
+    std::uint64_t get(const std::byte* base, std::int64_t position) const {
+        const std::byte* at = base + position / 8;
+        switch (width_) {
+        case 8: return load<std::uint8_t>(at);
+        case 16: return load<std::uint16_t>(at);
+        case 32: return load<std::uint32_t>(at);
+        case 64: return load<std::uint64_t>(at);
+        default:
+            return (straddles(position) ? load<std::uint16_t>(at) : load<std::uint8_t>(at)) >> position % 8 & mask();
+        }
+    }
+
+    void set(std::byte* base, std::int64_t position, std::uint64_t bits) const {
+        std::byte* at = base + position / 8;
+        switch (width_) {
+        case 8: return store<std::uint8_t>(at, bits);
+        case 16: return store<std::uint16_t>(at, bits);
+        case 32: return store<std::uint32_t>(at, bits);
+        case 64: return store<std::uint64_t>(at, bits);
+        default:
+            return straddles(position) ? insert<std::uint16_t>(at, position % 8, bits)
+                                       : insert<std::uint8_t>(at, position % 8, bits);
+        }
+    }
+
+private:
+    template <typename Word> static Word load(const std::byte* at) {
+        Word word;
+        std::memcpy(&word, at, sizeof word);
+        return word;
+    }
+    template <typename Word> static void store(std::byte* at, std::uint64_t bits) {
+        std::memcpy(at, &bits, sizeof(Word));
+    }
+    template <typename Word> void insert(std::byte* at, std::int64_t shift, std::uint64_t bits) const {
+        store<Word>(at, (load<Word>(at) & ~(mask() << shift)) | bits << shift);
+    }
+    bool straddles(std::int64_t position) const { return position % 8 + width_ > 8; }
+    std::uint64_t mask() const { return (std::uint64_t{1} << width_) - 1; }
+
+    int width_;
+    std::int64_t first_, row_step_, column_step_;
+};
+
+template <typename T> T apply(OpKind kind, T a, T b) {
+    switch (kind) {
+    case OpKind::add:
+    case OpKind::row_sum: return a + b;
+    case OpKind::sub: return a - b;
+    case OpKind::mul: return a * b;
+    case OpKind::div: return a / b;
+    case OpKind::max:
+    case OpKind::row_max: return std::fmax(a, b);
+    case OpKind::min: return std::fmin(a, b);
+    case OpKind::scale: return b == 0 ? 0 : a * b;
+    case OpKind::exp: return std::exp(a);
+    case OpKind::relu: return a > 0 ? a : 0;
+    case OpKind::silu: return a / (1 + std::exp(-a));
+    case OpKind::gelu: {
+        constexpr T root_of_2_over_pi = std::numbers::sqrt2_v<T> * std::numbers::inv_sqrtpi_v<T>;
+        return a / (1 + std::exp(-2 * root_of_2_over_pi * (a + static_cast<T>(0.044715) * a * a * a)));
+    }
+    default: return a;
+    }
+}
+
+template <typename T>
+void multiply_add(T* __restrict sums, const T* a, const T* __restrict b, std::int64_t m, std::int64_t n,
+                  std::int64_t k) {
+    for (std::int64_t row = 0; row < m; ++row, sums += n, a += k) {
+        std::int64_t depth = 0;
+        for (; depth + 4 <= k; depth += 4) {
+            const T* rows = b + depth * n;
+            for (std::int64_t column = 0; column < n; ++column)
+                sums[column] = sums[column] + a[depth] * rows[column] + a[depth + 1] * rows[n + column] +
+                               a[depth + 2] * rows[2 * n + column] + a[depth + 3] * rows[3 * n + column];
+        }
+        for (; depth < k; ++depth)
+            for (std::int64_t column = 0; column < n; ++column)
+                sums[column] += a[depth] * b[depth * n + column];
+    }
+}
+
+} // namespace
+
+void copy_elements(const Handle& from, const std::byte* source, const Handle& to, std::byte* target) {
+    if (from.column_major() && !from.transposed().column_major())
+        return copy_elements(from.transposed(), source, to.transposed(), target);
+    const Elements in(from);
+    const Elements out(to);
+    const int width = bits_of(from.dtype);
+    const bool whole_rows = width >= 8 && from.axes[1].stride == 1 && to.axes[1].stride == 1;
+    for (std::int64_t row = 0; row < from.rows(); ++row)
+        if (whole_rows)
+            std::memcpy(target + out.position(row, 0) / 8, source + in.position(row, 0) / 8,
+                        from.columns() * width / 8);
+        else
+            for (std::int64_t column = 0; column < from.columns(); ++column)
+                out.set(target, out.position(row, column), in.get(source, in.position(row, column)));
+}
+
+Datapath::Datapath(Scratch scratch, std::span<const double> scalars)
+    : base_(scratch.base), bytes_(scratch.bytes), scalars_(scalars) {}
+
+void Datapath::reset() { std::ranges::fill(bytes_, std::byte{0xFF}); }
+
+const std::vector<float>& Datapath::values_of(DType narrow_type) {
+    std::vector<float>& values = decoded_[narrow_type];
+    for (std::size_t bits = values.size(); bits >> bits_of(narrow_type) == 0; ++bits)
+        values.push_back(static_cast<float>(decode(narrow_type, bits)));
+    return values;
+}
+
+template <typename T> std::vector<T> Datapath::read(Handle handle, Shape shape) {
+    const double uniform = handle.space == MemorySpace::scalar ? scalars_[handle.argument] : handle.value;
+    std::vector<T> values(shape[0] * shape[1], static_cast<T>(uniform));
+    if (!handle.addressed())
+        return values;
+    for (Dimension& axis : handle.axes)
+        axis.stride = axis.extent == 1 ? 0 : axis.stride;
+    const Elements elements(handle);
+    const std::byte* base = at(handle);
+    const auto fill = [&](auto value_of) {
+        T* next = values.data();
+        for (std::int64_t row = 0; row < shape[0]; ++row)
+            for (std::int64_t column = 0; column < shape[1]; ++column)
+                *next++ = static_cast<T>(value_of(elements.get(base, elements.position(row, column))));
+    };
+    if (bits_of(handle.dtype) <= 16)
+        fill([table = values_of(handle.dtype).data()](std::uint64_t bits) { return table[bits]; });
+    else
+        fill([&](std::uint64_t bits) { return decode(handle.dtype, bits); });
+    return values;
+}
+
+template <typename T>
+std::vector<T> Datapath::read_scaled(const Handle& handle, const Handle& scales, std::size_t depth_axis) {
+    std::vector<T> values = read<T>(handle, handle.shape());
+    if (!scales)
+        return values;
+    const std::vector<T> factors = read<T>(scales, scales.shape());
+    for (std::int64_t row = 0; row < handle.rows(); ++row)
+        for (std::int64_t column = 0; column < handle.columns(); ++column) {
+            Shape block{row, column};
+            block[depth_axis] /= scale_block;
+            values[row * handle.columns() + column] *= factors[block[0] * scales.columns() + block[1]];
+        }
+    return values;
+}
+
+template <typename T> void Datapath::write(const Handle& handle, const std::vector<T>& values) {
+    const Elements elements(handle);
+    const T* next = values.data();
+    for (std::int64_t row = 0; row < handle.rows(); ++row)
+        for (std::int64_t column = 0; column < handle.columns(); ++column)
+            elements.set(at(handle), elements.position(row, column), encode(handle.dtype, *next++));
+}
+
+template <typename T> void Datapath::compute_in(const Operation& operation) {
+    const OpKind kind = operation.kind;
+    const Shape shape = operation.out.shape();
+    if (!operation.reduces()) {
+        std::vector<T> values = read<T>(operation.a, shape);
+        const std::vector<T> others = read<T>(operation.b, shape);
+        std::ranges::transform(values, others, values.begin(), [&](T a, T b) { return apply(kind, a, b); });
+        return write(operation.out, values);
+    }
+    const Handle start = Handle::constant(kind == OpKind::row_max ? -std::numeric_limits<double>::infinity() : 0);
+    std::vector<T> results = read<T>(operation.accumulate ? operation.out : start, shape);
+    const std::vector<T> a = read_scaled<T>(operation.a, operation.scales_a, 1);
+    const std::int64_t depth = operation.a.columns();
+    if (kind == OpKind::gemm) {
+        const std::vector<T> b = read_scaled<T>(operation.b, operation.scales_b, 0);
+        multiply_add(results.data(), a.data(), b.data(), shape[0], shape[1], depth);
+    } else {
+        for (std::int64_t row = 0; row < shape[0]; ++row)
+            for (std::int64_t column = 0; column < depth; ++column)
+                results[row] = apply(kind, results[row], a[row * depth + column]);
+    }
+    write(operation.out, results);
+}
+
+// A double holds every i32 exactly.
+void Datapath::compute(const Operation& operation) {
+    if (operation.compute == DType::f32)
+        compute_in<float>(operation);
+    else
+        compute_in<double>(operation);
+}
+
+} // namespace gemmery::pe
