@@ -38,13 +38,13 @@ std::string summary_of(const Tile& tile) {
 
 /// A line for each tile; in a large plan, for each composite.
 Value describe_tiles(const std::vector<Tile>& tiles) {
-    Value lines = Value::list();
+    Value lines = Value::table();
     for (auto tile = tiles.begin(); tile != tiles.end();) {
         const auto is_other = [&](const Tile& other) { return other.composite != tile->composite; };
         const auto end = tiles.size() <= tiles_shown ? tile + 1 : std::find_if(tile, tiles.end(), is_other);
         const std::string where = end - tile > 1 ? fmt::format("{} tiles", end - tile)
                                                  : fmt::format("at {},{}", tile->origin[0], tile->origin[1]);
-        lines.push(fmt::format("step {}, {}: {}", tile->composite + 1, where, summary_of(*tile)));
+        lines.set(fmt::format("step {}, {}", tile->composite + 1, where), summary_of(*tile));
         tile = end;
     }
     return lines;
@@ -86,8 +86,7 @@ std::string PePlan::kernel_name(const Chain& chain) const {
 Value PePlan::describe(const Chain& chain) const {
     const int pes = busy_pes(chain.grid, pes_);
     return Value::table(
-        {{"name", kernel_name(chain)},
-         {"output_tiles", chain.grid.count()},
+        {{"output_tiles", chain.grid.count()},
          {"on", pes == 1 ? machine_.pe_name(0) : machine_.pe_name(0) + " to " + machine_.pe_name(pes - 1)},
          {"stages", describe_tiles(tiler(chain).tiles())}});
 }
@@ -98,12 +97,12 @@ Value PePlan::describe() const {
         if (tensor.kind != Tensor::Kind::constant)
             operands.push(Value::table({{"name", tensor.name}, {"route", route_of(tensor)}}));
 
-    Value kernels = Value::list();
+    Value kernels = Value::table();
     Forecast slowest;
     double cycles = 0;
     std::int64_t scratch_bytes = 0;
     for (const Chain& chain : chains_) {
-        kernels.push(describe(chain));
+        kernels.set(kernel_name(chain), describe(chain));
         const Forecast one = forecast(machine_, chain, tiling_, pes_, problem_->arguments.zeros());
         slowest = one.cycles > slowest.cycles ? one : slowest;
         cycles += one.cycles;

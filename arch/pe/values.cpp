@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <concepts>
 #include <cstring>
 #include <limits>
 #include <numbers>
@@ -64,7 +65,24 @@ private:
     std::int64_t first_, row_step_, column_step_;
 };
 
-template <typename T> T apply(OpKind kind, T a, T b) {
+/// Integers are held wide, and wrap to 32 bits when they are written.
+using Integer = std::int64_t;
+
+template <typename T> T convert(double value) {
+    if constexpr (std::is_same_v<T, Integer>)
+        return static_cast<std::int32_t>(encode(DType::i32, value));
+    else
+        return static_cast<T>(value);
+}
+
+template <typename T> double settle(T value) {
+    if constexpr (std::is_same_v<T, Integer>)
+        return static_cast<std::int32_t>(value);
+    else
+        return value;
+}
+
+template <std::floating_point T> T apply(OpKind kind, T a, T b) {
     switch (kind) {
     case OpKind::add:
     case OpKind::row_sum: return a + b;
@@ -86,6 +104,14 @@ template <typename T> T apply(OpKind kind, T a, T b) {
     }
 }
 
+Integer apply(OpKind kind, Integer a, Integer b) {
+    if (kind == OpKind::mul || kind == OpKind::scale)
+        return a * b;
+    if (kind == OpKind::add || kind == OpKind::row_sum || kind == OpKind::sub)
+        return kind == OpKind::sub ? a - b : a + b;
+    return convert<Integer>(apply(kind, static_cast<double>(a), static_cast<double>(b)));
+}
+
 template <typename T>
 void multiply_add(T* __restrict sums, const T* a, const T* __restrict b, std::int64_t m, std::int64_t n,
                   std::int64_t k) {
@@ -101,6 +127,13 @@ void multiply_add(T* __restrict sums, const T* a, const T* __restrict b, std::in
             for (std::int64_t column = 0; column < n; ++column)
                 sums[column] += a[depth] * b[depth * n + column];
     }
+}
+
+// Unsigned sums may wrap.
+void multiply_add(Integer* sums, const Integer* a, const Integer* b, std::int64_t m, std::int64_t n, std::int64_t k) {
+    using Unsigned = std::make_unsigned_t<Integer>;
+    multiply_add(reinterpret_cast<Unsigned*>(sums), reinterpret_cast<const Unsigned*>(a),
+                 reinterpret_cast<const Unsigned*>(b), m, n, k);
 }
 
 } // namespace
@@ -135,7 +168,7 @@ const std::vector<float>& Datapath::values_of(DType narrow_type) {
 
 template <typename T> std::vector<T> Datapath::read(Handle handle, Shape shape) {
     const double uniform = handle.space == MemorySpace::scalar ? scalars_[handle.argument] : handle.value;
-    std::vector<T> values(shape[0] * shape[1], static_cast<T>(uniform));
+    std::vector<T> values(shape[0] * shape[1], convert<T>(uniform));
     if (!handle.addressed())
         return values;
     for (Dimension& axis : handle.axes)
@@ -146,7 +179,7 @@ template <typename T> std::vector<T> Datapath::read(Handle handle, Shape shape) 
         T* next = values.data();
         for (std::int64_t row = 0; row < shape[0]; ++row)
             for (std::int64_t column = 0; column < shape[1]; ++column)
-                *next++ = static_cast<T>(value_of(elements.get(base, elements.position(row, column))));
+                *next++ = convert<T>(value_of(elements.get(base, elements.position(row, column))));
     };
     if (bits_of(handle.dtype) <= 16)
         fill([table = values_of(handle.dtype).data()](std::uint64_t bits) { return table[bits]; });
@@ -175,7 +208,7 @@ template <typename T> void Datapath::write(const Handle& handle, const std::vect
     const T* next = values.data();
     for (std::int64_t row = 0; row < handle.rows(); ++row)
         for (std::int64_t column = 0; column < handle.columns(); ++column)
-            elements.set(at(handle), elements.position(row, column), encode(handle.dtype, *next++));
+            elements.set(at(handle), elements.position(row, column), encode(handle.dtype, settle(*next++)));
 }
 
 template <typename T> void Datapath::compute_in(const Operation& operation) {
@@ -202,12 +235,13 @@ template <typename T> void Datapath::compute_in(const Operation& operation) {
     write(operation.out, results);
 }
 
-// A double holds every i32 exactly.
 void Datapath::compute(const Operation& operation) {
     if (operation.compute == DType::f32)
         compute_in<float>(operation);
-    else
+    else if (operation.compute == DType::f64)
         compute_in<double>(operation);
+    else
+        compute_in<Integer>(operation);
 }
 
 } // namespace gemmery::pe

@@ -1,0 +1,128 @@
+// The text form, and the waits in it.
+
+#include "pe_support.hpp"
+#include "programs/random_program.hpp"
+
+#include <gemmery/core/check.hpp>
+#include <gemmery/core/run.hpp>
+
+namespace gemmery::test {
+namespace {
+
+const Codec& codec() { return *target().codec(); }
+
+std::string without_comments(const std::string& text) {
+    std::string result;
+    for (const std::string_view line : split(text, "\n"))
+        if (!line.starts_with(';'))
+            result += fmt::format("{}\n", line);
+    return result;
+}
+
+SourceFile kernel_with(std::string_view body) {
+    return {"k.s", fmt::format(".kernel k\n.argument x buffer\nagain:\n{}\nnext again\n", body)};
+}
+
+Execution execute(const SourceFile& image) {
+    Memory memory;
+    memory.allocate("x", 256);
+    return target().executor()->execute(image, {.kernel = "k", .arguments = {{.buffer = "x"}}}, memory, {});
+}
+
+} // namespace
+
+TEST_SUITE_BEGIN("kernbench-pe");
+
+TEST_CASE("text survives a round trip") {
+    std::vector programs{gemm("-m 45 -n 38 -k 100 --a_type f6 --b_type f4 --scaleA 3 --scaleB 3 --batch_count 2")};
+    for (std::uint64_t seed = 1; seed <= 20; ++seed)
+        programs.push_back(RandomProgram(seed, 50).draw());
+    for (const Program& program : programs) {
+        const std::string text =
+            codec().print(compile(target(), program, settings("TileM=9 TileN=13 TileK=32")).module);
+        CHECK(without_comments(codec().print(codec().read({"k.s", text}, {}))) == without_comments(text));
+        CHECK(registry().identify({"k.s", text}) == target().name());
+    }
+}
+
+TEST_CASE("text reads the same however it was saved") {
+    const std::string text = without_comments(codec().print(compile(target(), gemm("")).module));
+    std::string saved = "\xEF\xBB\xBF";
+    for (const char c : text.substr(0, text.size() - 1))
+        saved += c == '\n' ? "\r\n" : c == ' ' ? "\t" : std::string(1, c);
+    CHECK(without_comments(codec().print(codec().read({"k.s", saved}, {}))) == text);
+}
+
+TEST_CASE("bad text is refused at its line") {
+    for (const auto& [body, reason] : std::initializer_list<std::pair<const char*, const char*>>{
+             {"vektor exp.f32 tcm+0x200000:f32[2*2 2*1], #1", "did you mean 'vector'"},
+             {"vector exp.f32 tcm+0x2ffff8:f32[2*2 2*1], #1", "does not lie in the scratch"},
+             {"vector exp.f32 tcm+0x200000:f32[2000000*0 2000000*1], #1", "stride"},
+             {"vector add.f32 tcm+0x200000:f32[2*2 2*1], #1", "two operands"},
+             {"vector exp.f32 tcm+0x200000:f32[2*2 2*1], %x+0:f32[2*2 2*1]", "only DMA"},
+             {"vector exp.f32 tcm+0x200000:f32[2*2 2*1], tcm+0x200000:f32[3*2 2*1]", "does not go with"},
+             {"matrix exp.f32 tcm+0x200000:f32[2*2 2*1], #1", "has no exp"},
+             {"dma_read copy tcm+0x200000:f32[2*2 2*1], %y+0:f32[2*2 2*1]", "no argument 'y'"},
+             {"dma_read copy tcm+0x200000:f32[2*2 2*1], %x+0:f16[2*2 2*1]", "one shape and type"},
+             {"matrix wait dma_read 99999999999999999999", "expected a number"},
+             {"next nowhere", "no label"}}) {
+        CHECK_THROWS_WITH_AS(codec().read(kernel_with(body), {}), doctest::Contains(reason), Error);
+        CHECK_THROWS_WITH(codec().read(kernel_with(body), {}), doctest::Contains("k.s:4"));
+    }
+    const std::string text = codec().print(compile(target(), gemm("-m 8 -n 8 -k 8")).module);
+    for (std::size_t length = 0; length + 1 < text.size(); ++length)
+        CHECK_THROWS_AS(codec().read({"k.s", text.substr(0, length)}, {}), Error);
+}
+
+TEST_CASE("lowering writes no wait") {
+    const Module module = target().lowering().lower(*plan(target(), gemm("")));
+    CHECK(codec().print(module).find("wait") == std::string::npos);
+}
+
+TEST_CASE("the observer and the executor both catch each missing wait") {
+    for (const char* set : {"TileM=8 TileN=8 TileK=8 PEs=1", "TileM=8 TileN=8 TileK=32 PEs=2 Buffers=1"}) {
+        const Program program = gemm("-m 32 -n 32 -k 24 --beta 1");
+        const Compiled compiled = compile(target(), program, settings(set));
+        const std::string text = codec().print(compiled.module);
+        int waits = 0;
+        int caught = 0;
+        for (auto at = text.find(" wait "); at != std::string::npos; at = text.find(" wait ", at + 1), ++waits) {
+            const SourceFile mutant{"k.s", text.substr(0, text.rfind('\n', at)) + text.substr(text.find('\n', at))};
+            const RunResult result = verify(*target().executor(), program, mutant, compiled.recipe);
+            const Module module = codec().read(mutant, {});
+            INFO(set, ", wait ", waits);
+            CHECK(check(module, target()).empty() == (result.status == Status::ok));
+            if (result.status != Status::ok) {
+                CHECK(result.findings.front().rule == "engine-wait");
+                ++caught;
+            }
+        }
+        CHECK(waits >= 5);
+        CHECK(caught == waits);
+    }
+}
+
+TEST_CASE("the executor judges by exact addresses and counts") {
+    const auto status = [](std::string_view between, std::string_view address) {
+        return execute(kernel_with(fmt::format("dma_read copy tcm+0x200000:f32[2*4 2*1], %x+0:f32[2*2 2*1]\n"
+                                               "dma_read copy tcm+0x200100:f32[2*2 2*1], %x+0:f32[2*2 2*1]\n{}\n"
+                                               "vector exp.f32 tcm+0x200200:f32[2*2 2*1], tcm+{}:f32[2*4 2*1]",
+                                               between, address)))
+            .status;
+    };
+    CHECK(status("", "0x200008") == Status::ok);
+    CHECK(status("", "0x20000c") == Status::wrong);
+    CHECK(status("vector wait dma_read 1", "0x200000") == Status::ok);
+    CHECK(status("vector wait dma_read 2", "0x200000") == Status::wrong);
+    CHECK(status("matrix wait dma_read 0", "0x200000") == Status::wrong);
+}
+
+TEST_CASE("DMA past a buffer's end is a finding") {
+    const Execution execution = execute(kernel_with("dma_read copy tcm+0x200000:f32[2*2 2*1], %x+244:f32[2*2 2*1]"));
+    REQUIRE(execution.findings.size() == 1);
+    CHECK(execution.findings[0].rule == "out-of-bounds");
+}
+
+TEST_SUITE_END();
+
+} // namespace gemmery::test

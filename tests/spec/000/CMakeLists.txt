@@ -1,0 +1,1 @@
+gemmery_add_tests(spec_000 FAMILY pe TARGETS kernbench-pe)
