@@ -69,8 +69,7 @@ DeviceFacts read_device(const Value& table) {
 
 } // namespace
 
-Chip::Chip(const Capabilities& capabilities) {
-    const Value& table = capabilities.table;
+Chip::Chip(const Capabilities& capabilities) : table(capabilities.table) {
     processor = table["processor"].text() + capabilities.features;
     for (const Value& lanes : table["wave_sizes"].items()) {
         if (lanes.integer() != 32 && lanes.integer() != 64)

@@ -94,6 +94,7 @@ public:
 
     Occupancy occupancy(const Footprint& footprint) const;
 
+    const Value& table;    ///< the whole capability table, which outlives the chip
     std::string processor; ///< LLVM's name, with any features
     int wave_size = 64;    ///< the default
     RegisterFacts registers;
