@@ -133,7 +133,7 @@ public:
         const std::uint32_t call_line = parser.getContext().getCurrentDwarfLoc().getLine();
         log_.fragments.push_back(parser.getStreamer().getCurrentFragment());
         log_.statements.push_back({.origin = sources_.origin(parser.getStreamer().getStartTokLoc(), call_line, parser),
-                                   .offset = static_cast<std::uint32_t>(log_.fragments.back()->getFixedSize()),
+                                   .address = static_cast<std::uint32_t>(log_.fragments.back()->getFixedSize()),
                                    .size = static_cast<std::uint32_t>(bytes.size() - before)});
         note_written(instruction, log_.statements.back());
     }
@@ -230,7 +230,7 @@ Assembly assemble(const Isa& isa, const SourceFile& file, const ReadOptions& opt
     const llvm::MCAssembler& layout = static_cast<llvm::MCObjectStreamer&>(*streamer).getAssembler();
     for (std::size_t i = 0; i < log.statements.size(); ++i) {
         log.statements[i].section = log.fragments[i]->getParent()->getOrdinal();
-        log.statements[i].offset += layout.getFragmentOffset(*log.fragments[i]);
+        log.statements[i].address += layout.getFragmentOffset(*log.fragments[i]);
     }
     if (sources.files.empty())
         sources.files.push_back(file.name);

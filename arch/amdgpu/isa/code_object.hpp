@@ -14,6 +14,16 @@
 
 namespace gemmery::amdgpu {
 
+/// Keys of Kernel::attributes that Codec::read sets, beside those of chip.hpp.
+namespace attribute {
+/// True for code that no descriptor enters: a function, or a bare fragment.
+inline constexpr std::string_view function = "function";
+/// What a kernel's descriptor allocates.
+inline constexpr std::string_view vgprs = "vgprs";
+inline constexpr std::string_view agprs = "agprs";
+inline constexpr std::string_view sgprs = "sgprs";
+} // namespace attribute
+
 /// The fields of a kernel descriptor that decide how a wave starts and what it may use.
 struct Descriptor {
     std::uint32_t lds_bytes = 0;     ///< without dynamic LDS

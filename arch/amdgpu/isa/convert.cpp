@@ -15,6 +15,9 @@ namespace {
 using Kind = Slot::Kind;
 
 constexpr unsigned destination_bit = 3;
+// SDWA's selections
+constexpr std::int64_t whole_dword = 6;
+constexpr std::int64_t preserve_unused = 2;
 
 /// LLVM spreads these masks over the sources' modifier operands.
 struct Masks {
@@ -68,6 +71,12 @@ std::int64_t canonical_field(const Layout& layout, Role role, std::int64_t value
     return value;
 }
 
+/// LLVM decodes these, and then cannot print them.
+bool is_reserved(Role role, std::int64_t value) {
+    return (role == role::dst_unused && value > preserve_unused) ||
+           ((role == role::dst_sel || role == role::src0_sel || role == role::src1_sel) && value > whole_dword);
+}
+
 bool is_inline(std::int64_t value, OperandType type) {
     using enum OperandType;
     const auto dword = static_cast<std::int32_t>(value);
@@ -107,8 +116,6 @@ bool add_register(const Machine& machine, const Slot& slot, llvm::MCRegister num
 
 /// What an instruction touches because of a modifier's value, which LLVM's tables cannot say.
 void add_conditional_accesses(const Layout& layout, Instruction& result) {
-    constexpr std::int64_t whole_dword = 6;
-    constexpr std::int64_t preserve_unused = 2;
     if (layout.info.encoding == Encoding::sdwa && result.immediate(role::dst_unused) == preserve_unused &&
         result.immediate(role::dst_sel) != whole_dword)
         result.operands[0].access = Access::read_write;
@@ -227,7 +234,7 @@ std::optional<Instruction> from_mc(const Machine& machine, const llvm::MCInst& i
             continue;
         }
         const auto value = constant_of(operand);
-        if (!value || slot.kind == Kind::reg)
+        if (!value || slot.kind == Kind::reg || is_reserved(slot.role, *value))
             return std::nullopt;
         if (slot.kind == Kind::source)
             result.operands.push_back(Operand::immediate(slot.role, canonical_constant(*value, slot.type)));

@@ -3,30 +3,14 @@
 #include "assembler.hpp"
 #include "elf.hpp"
 #include "machine.hpp"
+#include "target_id.hpp"
 
-#include <llvm/ADT/StringExtras.h>
 #include <llvm/MC/MCInstrInfo.h>
-#include <llvm/TargetParser/TargetParser.h>
 
 #include <cstring>
 
 namespace gemmery::amdgpu {
 namespace {
-
-void check_processor(llvm::StringRef id) {
-    const auto [name, features] = id.split(':');
-    if (llvm::AMDGPU::parseArchAMDGCN(name) == llvm::AMDGPU::GK_NONE)
-        throw bad_input("LLVM knows no processor '{}'", name.str());
-    const unsigned supported = llvm::AMDGPU::getArchAttrAMDGCN(llvm::AMDGPU::parseArchAMDGCN(name));
-    for (const llvm::StringRef feature : llvm::split(features, ':')) {
-        const bool xnack =
-            (feature == "xnack+" || feature == "xnack-") && (supported & llvm::AMDGPU::FEATURE_XNACK) != 0;
-        const bool ecc =
-            (feature == "sramecc+" || feature == "sramecc-") && (supported & llvm::AMDGPU::FEATURE_SRAMECC) != 0;
-        if (!feature.empty() && !xnack && !ecc)
-            throw bad_input("{} has no feature '{}'", name.str(), feature.str());
-    }
-}
 
 /// Flags the constants that came from the last dword of `bytes`.
 void mark_literals(Instruction& instruction, const OpcodeInfo& info, std::string_view bytes) {
@@ -88,8 +72,7 @@ struct Isa::State {
 };
 
 Isa::Isa(std::string_view processor, int wave_size) : state_(std::make_unique<State>()) {
-    check_processor(processor);
-    state_->processor = processor;
+    state_->processor = TargetId::parse(processor).text();
     state_->wave_size = wave_size;
 }
 
@@ -116,7 +99,7 @@ std::vector<Instruction> Isa::parse(std::string_view lines) const {
     std::vector<Instruction> instructions;
     instructions.reserve(assembly.statements.size());
     for (const Statement& statement : assembly.statements) {
-        auto decoded = decode(object.contents(statement.section).substr(statement.offset, statement.size));
+        auto decoded = decode(object.contents(statement.section).substr(statement.address, statement.size));
         if (!decoded)
             throw bad_input(Place{file.name, statement.origin.line}, "LLVM cannot decode what it made of this line");
         statement.restore(decoded->instruction);

@@ -286,6 +286,9 @@ Layout::Layout(const Machine& machine, Opcode opcode) {
     twin = twin_of(entry);
     packed = entry.is(Trait::vop3p, Trait::mai);
     has_halves = std::ranges::any_of(slots, &Slot::takes_halves);
+    for (std::size_t i = 0; i < slots.size(); ++i)
+        if ((slots[i].role == role::literal || slots[i].role == role::literal_y) && slots[i].type != OperandType::f64)
+            fixed_literals |= 1U << i;
     optional_registers = entry.is(Trait::exports);
     if (entry.is(Trait::global, Trait::scratch) || (entry.is(Trait::flat) && machine.has_scopes()))
         signed_offset_bits = llvm::AMDGPU::getNumFlatOffsetBits(machine.subtarget());

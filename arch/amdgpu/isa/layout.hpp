@@ -46,6 +46,7 @@ struct Layout {
     bool packed = false;     ///< its modifiers are VOP3P's masks
     bool has_halves = false; ///< some slot takes a 16-bit register
     bool optional_registers = false;
+    std::uint32_t fixed_literals = 0;    ///< a bit for each slot that is the last dword
     std::uint8_t signed_offset_bits = 0; ///< if LLVM decodes a signed offset as unsigned
     /// The MFMA that is the same but for the register file of C and D, or this opcode.
     Opcode twin{};

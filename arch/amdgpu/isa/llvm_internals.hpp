@@ -19,6 +19,12 @@ void LLVMInitializeAMDGPUDisassembler();
 
 namespace llvm {
 class MCSubtargetInfo;
+class StringRef;
+
+class AMDGPUTargetStreamer {
+public:
+    static unsigned getElfMach(StringRef processor);
+};
 } // namespace llvm
 
 namespace llvm::AMDGPU {

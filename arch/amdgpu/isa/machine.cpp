@@ -16,7 +16,9 @@
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/MCTargetOptions.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/Endian.h>
 
+#include <bit>
 #include <cstdlib>
 
 namespace gemmery::amdgpu::mc {
@@ -52,6 +54,23 @@ bool has_feature(const llvm::MCSubtargetInfo& subtarget, std::string_view name) 
     const auto all = subtarget.getAllProcessorFeatures();
     const auto* found = std::lower_bound(all.begin(), all.end(), llvm::StringRef(name));
     return found != all.end() && found->Key == name && subtarget.hasFeature(found->Value);
+}
+
+/// The bytes with v0 in every place that would be a literal source of VOP3P, or nothing if there is none.
+std::string without_literal_codes(std::string_view bytes) {
+    constexpr std::uint32_t literal_code = 255;
+    constexpr std::uint32_t field = 0x1ff;
+    constexpr std::size_t longest = 20;
+    std::string probe;
+    for (std::size_t at = 4; at + 4 <= std::min(bytes.size(), longest); at += 8)
+        for (const unsigned shift : {0U, 9U, 18U})
+            if ((llvm::support::endian::read32le(&bytes[at]) >> shift & field) == literal_code) {
+                if (probe.empty())
+                    probe = bytes.substr(0, longest);
+                llvm::support::endian::write32le(&probe[at],
+                                                 llvm::support::endian::read32le(&probe[at]) ^ field << shift);
+            }
+    return probe;
 }
 
 } // namespace
@@ -144,9 +163,33 @@ const Layout& Machine::learn(Opcode opcode) const {
     return *learnt_.emplace_back(std::move(layout));
 }
 
-std::uint32_t Machine::decode(std::string_view bytes, llvm::MCInst& instruction) const {
-    const Lease tools(*this);
-    return tools->decode(*subtarget_, tools->decoder, bytes, instruction);
+std::uint32_t Machine::decode(const llvm::MCSubtargetInfo& mode, std::string_view bytes,
+                              llvm::MCInst& instruction) const {
+    const auto run = [&](std::string_view input) {
+        instruction.clear();
+        const Lease tools(*this);
+        return tools->decode(mode, &mode == subtarget_.get() ? tools->decoder : tools->default_decoder, input,
+                             instruction);
+    };
+    const auto decoded = [&]() -> const Layout& { return layout(Opcode{instruction.getOpcode()}); };
+
+    // LLVM takes the constant of v_fmamk and v_fmaak for a source's code: it misreads those of inline
+    // constants, and crashes on that of a literal, as it does in a matrix instruction's source.
+    std::uint32_t size = 0;
+    if (const std::string probe = without_literal_codes(bytes); !probe.empty()) {
+        size = run(probe);
+        if (size != 0 && decoded().info.unit == Unit::matrix && !probe.starts_with(bytes.substr(0, size)))
+            return 0;
+        if (size != 0 && decoded().fixed_literals == 0)
+            size = 0;
+    }
+    if (size == 0 && (size = run(bytes)) == 0)
+        return 0;
+    for (unsigned slots = decoded().fixed_literals; slots != 0; slots &= slots - 1)
+        if (const unsigned slot = std::countr_zero(slots); slot < instruction.size())
+            instruction.getOperand(slot) =
+                llvm::MCOperand::createImm(llvm::support::endian::read32le(&bytes[size - 4]));
+    return size;
 }
 
 void Machine::encode(const llvm::MCInst& instruction, std::string& bytes) const {
@@ -176,11 +219,16 @@ void Machine::respell_halves(llvm::MCInst& instruction) const {
     std::string bytes;
     encode(instruction, bytes);
     llvm::MCInst whole;
-    if (const Lease tools(*this); tools->decode(*default_subtarget_, tools->default_decoder, bytes, whole) == 0)
+    if (decode(*default_subtarget_, bytes, whole) == 0)
         return;
+    const std::vector<Slot>& slots = layout(Opcode{whole.getOpcode()}).slots;
+    for (std::size_t i = 0; i < std::min<std::size_t>(slots.size(), whole.size()); ++i)
+        if (const llvm::MCOperand& operand = whole.getOperand(i);
+            !operand.isValid() || (operand.isReg() && slots[i].registers != nullptr &&
+                                   !slots[i].registers->contains(llvm::AMDGPU::mc2PseudoReg(operand.getReg()))))
+            return;
     std::string again;
-    if (std::ranges::all_of(whole, &llvm::MCOperand::isValid))
-        encode(whole, again);
+    encode(whole, again);
     if (again == bytes)
         instruction = whole;
 }

@@ -56,7 +56,9 @@ public:
     }
 
     /// The size of the instruction at the start of `bytes`, or 0 if there is none.
-    std::uint32_t decode(std::string_view bytes, llvm::MCInst& instruction) const;
+    std::uint32_t decode(std::string_view bytes, llvm::MCInst& instruction) const {
+        return decode(*subtarget_, bytes, instruction);
+    }
     void encode(const llvm::MCInst& instruction, std::string& bytes) const;
     std::string print(const llvm::MCInst& instruction) const;
     /// The text that an opcode's instructions start with.
@@ -72,6 +74,7 @@ private:
     };
 
     const Layout& learn(Opcode opcode) const;
+    std::uint32_t decode(const llvm::MCSubtargetInfo& mode, std::string_view bytes, llvm::MCInst& instruction) const;
 
     const Tables& tables_;
     int wave_size_;

@@ -3,6 +3,7 @@
 #include <gemmery/kernel.hpp>
 
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -23,6 +24,17 @@ struct ReadOptions {
     std::optional<int> wave_size;
 };
 
+/// Makes one file of many kernels, keeping only their encoded form.
+class Linker {
+public:
+    virtual ~Linker() = default;
+
+    /// May be called from many threads at once. The kernels' names must differ.
+    virtual void add(const Kernel& kernel) = 0;
+    /// What Codec::encode gives for those kernels in the order of their names.
+    virtual std::string finish() = 0;
+};
+
 /// Kernels to and from text and binary form. Every function may be called from many threads at once.
 class Codec {
 public:
@@ -37,7 +49,10 @@ public:
     virtual std::string print(const Kernel& kernel, const Instruction& instruction) const = 0;
     /// The file that a loader, or the target's executor, takes.
     virtual std::string encode(const Module& module) const = 0;
-    /// Reads either form. Throws on bad input.
+    /// Null if the target has none. It must not outlive the codec.
+    virtual std::unique_ptr<Linker> linker() const { return nullptr; }
+    /// Reads either form, and throws on bad input. It trusts text: an assembler's macros and expressions
+    /// can take any time and memory, or overflow the stack. Read a stranger's in a process of its own.
     virtual Module read(const SourceFile& file, const ReadOptions& options) const = 0;
 };
 

@@ -73,6 +73,8 @@ TEST_CASE("constants hold the bits that the operation sees") {
     CHECK(source("s_mov_b32 s0, 0xfffff000").value() == -4096);
     CHECK(source("s_mov_b64 s[0:1], 0xfffff000").value() == 0xfffff000);
     CHECK(one(isa, "global_load_b32 v0, v[2:3], off offset:-8").immediate(role::offset) == -8);
+    for (const int bits : {0x80, 0xf2, 0xff})
+        CHECK(one(isa, fmt::format("v_fmamk_f16 v0, v1, {}, v2", bits)).immediate(role::literal) == bits);
     CHECK(one(isa, "s_branch -3").immediate(role::simm16) == -3);
 
     const Instruction dual = one(isa, "v_dual_mov_b32 v0, v1 :: v_dual_fmamk_f32 v3, v2, 0x1234, v4");

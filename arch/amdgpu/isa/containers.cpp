@@ -1,0 +1,127 @@
+#include "containers.hpp"
+
+#include "parts.hpp"
+#include "target_id.hpp"
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/BinaryFormat/ELF.h>
+#include <llvm/Object/OffloadBundle.h>
+#include <llvm/Support/DataExtractor.h>
+#include <llvm/Support/MemoryBuffer.h>
+
+#include <cstring>
+
+namespace gemmery::amdgpu {
+namespace {
+
+constexpr std::string_view bundle_magic = "__CLANG_OFFLOAD_BUNDLE__";
+constexpr std::string_view compressed_magic = "CCOB";
+constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+
+Error damaged_bundle(const SourceFile& file, llvm::Error cause) {
+    return bad_input(Place{file.name}, "the offload bundle is truncated or damaged: {}",
+                     llvm::toString(std::move(cause)));
+}
+
+Place place_in(const SourceFile& file, std::size_t position) {
+    const auto line =
+        std::count(file.contents.begin(), file.contents.begin() + static_cast<std::ptrdiff_t>(position), '\n');
+    return {file.name, static_cast<std::uint32_t>(line + 1)};
+}
+
+bool starts_line(std::string_view text, std::size_t position) {
+    const std::string_view before = llvm::StringRef(text.substr(0, position)).rtrim(" \t");
+    return before.empty() || before.back() == '\n' || before == byte_order_mark;
+}
+
+/// The assembler takes a line that starts with # for a comment, so it would quietly misread these.
+void handle_hash_lines(SourceFile& file) {
+    std::string& text = file.contents;
+    for (std::size_t at = text.find('#'); at != std::string::npos; at = text.find('#', at + 1)) {
+        if (!starts_line(text, at))
+            continue;
+        const llvm::StringRef rest = llvm::StringRef(text).substr(at + 1);
+        if (const llvm::StringRef word = rest.take_while(llvm::isAlpha);
+            llvm::is_contained({"include", "define", "undef", "if", "ifdef", "ifndef", "else", "elif", "endif"}, word))
+            throw bad_input(place_in(file, at),
+                            "#{} needs the C preprocessor; run `clang -E -x assembler-with-cpp` on the file first",
+                            word.str());
+        // A line marker would change the line numbers that LLVM reports.
+        if (!rest.ltrim(' ').take_while(llvm::isDigit).empty())
+            text[at] = ';';
+    }
+}
+
+} // namespace
+
+bool is_elf(std::string_view bytes) { return bytes.starts_with(llvm::ELF::ElfMagic); }
+
+bool is_bundle(std::string_view bytes) {
+    return bytes.starts_with(bundle_magic) || bytes.starts_with(compressed_magic);
+}
+
+std::vector<std::string> unbundle(const SourceFile& file) {
+    auto plain = llvm::object::CompressedOffloadBundle::decompress(*llvm::MemoryBuffer::getMemBuffer(file.contents));
+    if (!plain)
+        throw damaged_bundle(file, plain.takeError());
+    llvm::DataExtractor bundle((*plain)->getBuffer(), /*IsLittleEndian=*/true, 8);
+    llvm::DataExtractor::Cursor cursor(bundle_magic.size());
+    std::vector<std::string> objects;
+    for (std::uint64_t left = bundle.getU64(cursor); left > 0 && cursor; --left) {
+        std::uint64_t offset = bundle.getU64(cursor);
+        const std::uint64_t size = bundle.getU64(cursor);
+        if (!bundle.getBytes(cursor, bundle.getU64(cursor)).contains("-amdgcn-"))
+            continue;
+        llvm::Error error = llvm::Error::success();
+        objects.emplace_back(bundle.getBytes(&offset, size, &error));
+        if (error)
+            throw damaged_bundle(file, std::move(error));
+    }
+    if (llvm::Error error = cursor.takeError())
+        throw damaged_bundle(file, std::move(error));
+    return objects;
+}
+
+SourceFile plain_text(const SourceFile& file) {
+    const std::string_view text = file.contents;
+    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+        throw bad_input(Place{file.name}, "the text is UTF-16; save it as UTF-8");
+    if (text.find('\0') != std::string::npos)
+        throw bad_input(Place{file.name}, "this is neither assembly text nor an AMDGPU code object");
+    if (text.find('\n') == std::string::npos && text.find('\r') < text.size() - 1)
+        throw bad_input(Place{file.name}, "the lines end in a carriage return alone; save the text with line feeds");
+    SourceFile plain{file.name,
+                     std::string(text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0))};
+    handle_hash_lines(plain);
+    return plain;
+}
+
+std::optional<std::string_view> find_directive(std::string_view text, std::string_view word) {
+    for (std::size_t at = text.find(word); at != std::string::npos; at = text.find(word, at + 1))
+        if (starts_line(text, at))
+            return llvm::StringRef(text.substr(at + word.size())).split('\n').first.trim();
+    return std::nullopt;
+}
+
+std::optional<std::string> named_target(std::string_view contents) {
+    if (is_elf(contents)) {
+        llvm::ELF::Elf64_Ehdr header{};
+        std::memcpy(&header, contents.data(), std::min(sizeof header, contents.size()));
+        const auto id =
+            header.e_machine == llvm::ELF::EM_AMDGPU ? TargetId::of_elf_flags(header.e_flags) : std::nullopt;
+        return id ? std::optional(id->text()) : std::nullopt;
+    }
+    const llvm::StringRef quoted = find_directive(contents, ".amdgcn_target").value_or("");
+    const llvm::StringRef id = quoted.split('"').second.split('"').first;
+    const std::size_t processor = id.find("-gfx");
+    return processor != llvm::StringRef::npos ? std::optional(id.substr(processor + 1).str()) : std::nullopt;
+}
+
+std::optional<std::string> identify_target(const SourceFile& file) {
+    if (!is_bundle(file.contents))
+        return named_target(file.contents);
+    const std::vector<std::string> objects = unbundle(file);
+    return objects.size() == 1 ? named_target(objects[0]) : std::nullopt;
+}
+
+} // namespace gemmery::amdgpu

@@ -1,0 +1,29 @@
+#pragma once
+
+// The kinds of file that AMDGPU code comes in.
+
+#include <gemmery/codec.hpp>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gemmery::amdgpu {
+
+bool is_elf(std::string_view bytes);
+bool is_bundle(std::string_view bytes);
+
+/// The AMDGPU code objects in an offload bundle, which may be compressed.
+std::vector<std::string> unbundle(const SourceFile& file);
+
+/// The text as LLVM's assembler needs it, with every line where it was. Throws if it is not assembly.
+SourceFile plain_text(const SourceFile& file);
+
+/// The rest of the first line of `text` that starts with `word`.
+std::optional<std::string_view> find_directive(std::string_view text, std::string_view word);
+
+/// The target id in a code object's header or a text's `.amdgcn_target`.
+std::optional<std::string> named_target(std::string_view contents);
+
+} // namespace gemmery::amdgpu

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "code_object.hpp"
+
+#include <gemmery/value.hpp>
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace gemmery::amdgpu {
+
+inline constexpr std::uint32_t descriptor_size = 64;
+/// Where a descriptor holds the distance from itself to its kernel.
+inline constexpr std::uint32_t entry_offset_position = 16;
+inline constexpr std::uint32_t kernel_alignment = 256;
+
+/// An `.amdhsa_` directive, without that prefix, and its value.
+using Directive = std::pair<std::string_view, std::uint32_t>;
+
+/// What a chip's code objects are like: table `code_object`.
+struct Format {
+    Format(const Chip& of, const Value& table);
+
+    const Chip& chip;
+    int vgpr_granule = 8;
+    int sgpr_granule = 0;
+    int extra_sgprs = 0;
+    int max_prefetch_lines = 0;
+    std::uint32_t padding_word = 0;
+    std::uint32_t padding_alignment = 4;
+    std::uint32_t padding_bytes = 0;
+    std::vector<Directive> settings;
+};
+
+/// What a kernel takes from the chip. Register counts are one past the highest that it names.
+struct Resources {
+    int wave_size = 0;
+    int vgprs = 0;
+    int agprs = 0;
+    int sgprs = 0;
+    int user_sgprs = 0;
+    int preloaded_dwords = 0;
+    std::uint32_t lds_bytes = 0;
+    std::uint32_t argument_bytes = 0;
+    std::uint32_t code_bytes = 0;
+
+    /// AGPRs follow the VGPRs in one file.
+    int accum_offset() const { return (vgprs + 3) / 4 * 4; }
+    int vector_registers() const { return agprs != 0 ? accum_offset() + agprs : vgprs; }
+};
+
+Resources resources_of(const Kernel& kernel, std::uint32_t code_bytes, const Chip& chip);
+
+/// A descriptor as assembly has it, and as the assembler makes it of that, but for the entry offset.
+std::vector<Directive> descriptor_directives(const Resources& used, const Format& format);
+std::string descriptor_bytes(const Resources& used, const Format& format);
+
+Descriptor read_descriptor(std::string_view bytes, const Format& format);
+
+} // namespace gemmery::amdgpu

@@ -1,0 +1,95 @@
+#include "disassembly.hpp"
+
+#include <algorithm>
+
+namespace gemmery::amdgpu {
+namespace {
+
+std::vector<Root> roots_in(const ImageSection& section, const CodeObject& object, const Chip& chip) {
+    const std::uint64_t end = section.address + section.size;
+    std::map<std::uint64_t, Root> found{{section.address, {}}};
+    for (auto symbol = std::ranges::lower_bound(object.symbols, section.address, {}, &CodeSymbol::address);
+         symbol != object.symbols.end() && symbol->address < end; ++symbol)
+        if (symbol->is_function || (symbol->address == section.address && found[symbol->address].name.empty()))
+            found[symbol->address] = {.name = symbol->name, .is_function = symbol->is_function};
+    for (auto kernel = std::ranges::lower_bound(object.kernels, section.address, {}, &LoadedKernel::entry);
+         kernel != object.kernels.end() && kernel->entry < end; ++kernel)
+        found[kernel->entry] = {.name = kernel->name, .kernel = &*kernel};
+
+    std::vector<Root> roots;
+    for (auto& [address, root] : found) {
+        if (!roots.empty())
+            roots.back().end = address;
+        root.address = address;
+        root.end = end;
+        root.isa = &chip.isa(root.kernel != nullptr ? root.kernel->descriptor.wave_size : object.wave_size);
+        roots.push_back(std::move(root));
+    }
+    return roots;
+}
+
+/// Decodes from one end to the other, passing over words that are no instruction.
+void sweep(Root& root, Disassembly& code) {
+    const std::string_view image = code.object.image;
+    const std::vector<Statement>& statements = code.object.statements;
+    auto next = std::ranges::lower_bound(statements, root.address, {}, &Statement::address);
+    root.first = code.instructions.size();
+    for (auto address = static_cast<std::uint32_t>(root.address); address < root.end;) {
+        // Data in a text must not swallow the start of the instruction after it.
+        const Statement* statement = next != statements.end() && next->address == address ? &*next++ : nullptr;
+        const std::uint64_t limit =
+            next != statements.end() ? std::min<std::uint64_t>(next->address, root.end) : root.end;
+        auto decoded = root.isa->decode(image.substr(address, limit - address));
+        if (!decoded) {
+            address = std::min<std::uint64_t>(address + (statement != nullptr ? statement->size : 4), limit);
+            continue;
+        }
+        if (statement != nullptr)
+            statement->restore(decoded->instruction);
+        const std::uint32_t end = address + decoded->size;
+        if (const Flow flow = decoded->instruction.flow;
+            flow == Flow::branch || flow == Flow::jump || flow == Flow::call)
+            code.targets[code.instructions.size()].push_back(end + 4 * decoded->instruction.immediate(role::simm16));
+        code.sites.push_back({address, decoded->size, statement});
+        code.instructions.push_back(std::move(decoded->instruction));
+        address = end;
+    }
+    root.last = code.instructions.size();
+}
+
+} // namespace
+
+Disassembly::Disassembly(const Chip& chip, const CodeObject& code_object) : object(code_object) {
+    std::uint64_t bytes = 0;
+    std::uint64_t covered = 0;
+    for (const ImageSection& section : object.sections)
+        if (section.executable && section.size != 0) {
+            if (section.address < covered)
+                throw bad_input(Place{object.files[0]}, "the code object is damaged: its sections overlap");
+            std::ranges::move(roots_in(section, object, chip), std::back_inserter(roots));
+            bytes += section.size;
+            covered = section.address + section.size;
+        }
+    // Pages that are never touched cost nothing, and growing would move every instruction.
+    instructions.reserve(bytes / 4);
+    for (Root& root : roots)
+        sweep(root, *this);
+}
+
+std::optional<std::uint32_t> Disassembly::index_at(std::uint64_t address) const {
+    const auto found = std::ranges::lower_bound(sites, address, {}, &Site::address);
+    return found != sites.end() && found->address == address ? std::optional<std::uint32_t>(found - sites.begin())
+                                                             : std::nullopt;
+}
+
+const Root& Disassembly::root_of(std::uint32_t index) const {
+    return *std::ranges::upper_bound(roots, index, {}, &Root::last);
+}
+
+bool Disassembly::falls_through(std::uint32_t index) const {
+    const Instruction& instruction = instructions[index];
+    return instruction.flow == Flow::next || instruction.flow == Flow::branch || instruction.flow == Flow::call ||
+           (instruction.flow == Flow::unknown && instruction.find(role::sdst) != nullptr);
+}
+
+} // namespace gemmery::amdgpu

@@ -1,0 +1,23 @@
+#pragma once
+
+// The note that describes a code object's kernels to the runtime.
+
+#include "descriptor.hpp"
+
+#include <span>
+
+namespace gemmery::amdgpu {
+
+Value kernel_metadata(const Kernel& kernel, const Resources& used, const Format& format);
+/// `kernels` is a list of the above.
+Value module_metadata(Value kernels, std::string_view target_id);
+
+std::string to_yaml(const Value& metadata);
+std::string to_message_pack(const Value& metadata);
+/// The module's metadata as MessagePack, around `count` kernels that are packed already.
+std::string pack_module_metadata(std::string_view kernels, std::size_t count, std::string_view target_id);
+
+/// Adds what a note says to the kernels that it names. False if it is malformed.
+bool read_metadata(std::string_view note, std::span<LoadedKernel> kernels);
+
+} // namespace gemmery::amdgpu
