@@ -41,11 +41,14 @@ const Tensor& ProgramBuilder::operator[](Id id) const {
     return program_[id];
 }
 
-void ProgramBuilder::claim(const std::string& name, const Place& place, const Tensor* owner) const {
+void ProgramBuilder::claim(const std::string& name, const Place& place, const Tensor* owner) {
     check_name(name, place);
     const auto holder = std::ranges::find(program_.tensors, name, &Tensor::name);
-    if (holder != program_.tensors.end() && &*holder != owner)
+    if (holder == program_.tensors.end() || &*holder == owner)
+        return;
+    if (holder->kind != Tensor::Kind::constant)
         throw bad_input(place, "there is already a tensor named '{}', and each is written once", name);
+    holder->name = fresh_name("constant");
 }
 
 std::string ProgramBuilder::fresh_name(std::string_view stem) const {

@@ -64,6 +64,8 @@ CommandResult shell(const std::string& command) {
     return result;
 }
 
-CommandResult gemmery(const std::string& arguments) { return shell("'" GEMMERY_PROGRAM "' " + arguments); }
+std::string program_path() { return GEMMERY_PROGRAM; }
+
+CommandResult gemmery(const std::string& arguments) { return shell("'" + program_path() + "' " + arguments); }
 
 } // namespace gemmery::test

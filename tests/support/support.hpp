@@ -48,6 +48,7 @@ struct CommandResult {
 
 CommandResult shell(const std::string& command);
 
+std::string program_path();
 /// Runs the program with arguments that a shell reads; add `2>&1` for its diagnostics.
 CommandResult gemmery(const std::string& arguments);
 

@@ -10,14 +10,6 @@
 namespace gemmery {
 namespace {
 
-const Parameter* find_parameter(std::span<const Parameter> parameters, std::string_view name) {
-    const auto is_name = [&](std::string_view known) { return equal_ignoring_case(known, name); };
-    for (const Parameter& parameter : parameters)
-        if (is_name(parameter.name) || std::ranges::any_of(parameter.aliases, is_name))
-            return &parameter;
-    return nullptr;
-}
-
 Diagnostic unknown_parameter(const Target& target, const std::string& name) {
     std::vector<std::string_view> names;
     for (const Parameter& parameter : target.planner().parameters())
@@ -77,6 +69,14 @@ std::unique_ptr<Plan> plan(const Target& target, const Program& program, std::sp
 std::vector<std::unique_ptr<Plan>> rank(const Target& target, const Program& program, std::span<const Setting> settings,
                                         std::size_t count) {
     return target.planner().rank(program, canonical(target, settings), count);
+}
+
+const Parameter* find_parameter(std::span<const Parameter> parameters, std::string_view name) {
+    const auto is_name = [&](std::string_view known) { return equal_ignoring_case(known, name); };
+    for (const Parameter& parameter : parameters)
+        if (is_name(parameter.name) || std::ranges::any_of(parameter.aliases, is_name))
+            return &parameter;
+    return nullptr;
 }
 
 Setting parse_setting(std::string_view text) {

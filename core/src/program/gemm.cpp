@@ -161,14 +161,16 @@ DType GemmProblem::compute_type() const {
     return is_integer(a.type) && is_integer(b.type) ? DType::i32 : DType::f32;
 }
 
-Program make_program(const GemmProblem& problem) { return GemmWriter(problem).write(); }
-
-Program make_program(const GemmProblem& problem, const Target& target) {
-    Program program = make_program(problem);
-    if (target.capabilities().fnuz_fp8)
+Program make_program(const GemmProblem& problem, bool fnuz_fp8) {
+    Program program = GemmWriter(problem).write();
+    if (fnuz_fp8)
         for (Tensor& tensor : program.tensors)
             tensor.dtype = as_fnuz(tensor.dtype);
     return program;
+}
+
+Program make_program(const GemmProblem& problem, const Target& target) {
+    return make_program(problem, target.capabilities().fnuz_fp8);
 }
 
 } // namespace gemmery

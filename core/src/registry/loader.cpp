@@ -1,5 +1,7 @@
 #include "registry/loader.hpp"
 
+#include <gemmery/core/registry.hpp>
+
 #define BOOST_DLL_USE_STD_FS
 #include <boost/dll/runtime_symbol_info.hpp>
 #include <boost/dll/shared_library.hpp>
@@ -36,7 +38,7 @@ void require_whole(const fs::path& file) {
 
 } // namespace
 
-fs::path bundled_plugin_directory() {
+std::string bundled_plugin_directory() {
     return (boost::dll::this_line_location().parent_path() / "gemmery/plugins").lexically_normal();
 }
 

@@ -7,9 +7,6 @@
 
 namespace gemmery {
 
-/// Where the plugins and tables that came with this library are.
-std::filesystem::path bundled_plugin_directory();
-
 /// Throws an Error with the reason if the file is not a plugin for this build of the SDK.
 std::shared_ptr<const Plugin> load_plugin(const std::filesystem::path& file);
 

@@ -45,7 +45,7 @@ std::vector<std::string> default_directories() {
 /// The tables that came with the library can always be extended, even when they are off the path.
 std::vector<fs::path> with_bundled(const std::vector<std::string>& directories) {
     std::vector<fs::path> paths(directories.begin(), directories.end());
-    paths.push_back(bundled_plugin_directory());
+    paths.emplace_back(bundled_plugin_directory());
     return paths;
 }
 
@@ -204,8 +204,7 @@ struct Registry::State {
 
 Registry::Registry() : Registry(default_directories()) {}
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param)
-Registry::Registry(std::vector<std::string> directories) : state_(std::make_shared<State>(directories)) {}
+Registry::Registry(const std::vector<std::string>& directories) : state_(std::make_shared<State>(directories)) {}
 
 bool Registry::supports(IsaTuple isa) const {
     const std::scoped_lock lock(state_->mutex);
@@ -283,6 +282,11 @@ std::vector<Registration> Registry::list() const {
         chips.push_back(std::move(chip));
     }
     return chips;
+}
+
+std::shared_ptr<const Plugin> Registry::plugin(std::string_view name) const {
+    const std::scoped_lock lock(state_->mutex);
+    return state_->plugin(state_->plugin_key(state_->require(name).table_path));
 }
 
 Value Registry::table(std::string_view name) const {

@@ -109,7 +109,7 @@ public:
 private:
     Id append(Tensor tensor);
     Tensor& result(Id id, const Place& place);
-    void claim(const std::string& name, const Place& place, const Tensor* owner = nullptr) const;
+    void claim(const std::string& name, const Place& place, const Tensor* owner = nullptr);
     std::string fresh_name(std::string_view stem) const;
 
     Program program_;

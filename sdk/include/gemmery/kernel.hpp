@@ -64,6 +64,7 @@ struct Origin {
     std::uint32_t column = 0;
     std::uint32_t offset = 0; ///< in a binary, bytes from the kernel's start
     bool expanded = false;    ///< it came out of a macro or a repetition
+    bool pinned = false;      ///< nothing may be inserted just before it, as in a clause
 };
 
 /// The kernels of one file, or of one compiled program.

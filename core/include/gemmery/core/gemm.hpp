@@ -66,7 +66,7 @@ std::string gemm_flags_help();
 
 /// The tensors are A, B, C, D, alpha and beta, and where asked for bias, scaleA, scaleB, scaleC, scaleD,
 /// scaleAlpha_vector, activation_arg1 and activation_arg2. Every size and stride is a kernel argument.
-Program make_program(const GemmProblem& problem);
+Program make_program(const GemmProblem& problem, bool fnuz_fp8 = false);
 /// The same, with f8 and bf8 meaning the target's own.
 Program make_program(const GemmProblem& problem, const Target& target);
 

@@ -13,6 +13,9 @@ namespace gemmery {
 /// Reads `Name=Value`.
 Setting parse_setting(std::string_view text);
 
+/// By its name or an alias, in any letter case. Null if there is none.
+const Parameter* find_parameter(std::span<const Parameter> parameters, std::string_view name);
+
 /// Settings may use any alias and letter case. A refusal is an Error with a diagnostic for each fault.
 std::unique_ptr<Plan> plan(const Target& target, const Program& program, std::span<const Setting> settings = {});
 /// Up to `count` plans, best first.

@@ -10,6 +10,11 @@
 
 namespace gemmery {
 
+class Plugin;
+
+/// Where the plugins and tables that came with this library are.
+std::string bundled_plugin_directory();
+
 /// What a capability table says about its chip, and what became of it.
 struct Registration {
     std::string name;
@@ -28,7 +33,7 @@ class Registry {
 public:
     /// Searches GEMMERY_PLUGIN_PATH, then beside the installed libraries.
     Registry();
-    explicit Registry(std::vector<std::string> directories);
+    explicit Registry(const std::vector<std::string>& directories);
 
     bool supports(IsaTuple isa) const;
     /// By id, such as "gfx950:xnack-". Throws an Error that says why if it is not registered.
@@ -43,6 +48,8 @@ public:
     std::vector<Registration> list() const;
     /// The table of a registered target with all that it extends merged in, manifest keys included.
     Value table(std::string_view name) const;
+    /// The plugin that serves a registered target.
+    std::shared_ptr<const Plugin> plugin(std::string_view name) const;
 
 private:
     struct State;

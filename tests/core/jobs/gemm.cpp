@@ -1,0 +1,101 @@
+#include "support/errors.hpp"
+
+#include <gemmery/builder.hpp>
+#include <gemmery/core/gemm.hpp>
+
+#include <algorithm>
+
+using namespace gemmery;
+
+namespace {
+
+Program program_of(std::string_view flags) { return make_program(parse_gemm(flags)); }
+
+const Tensor& named(const Program& program, std::string_view name) {
+    return *std::ranges::find(program.tensors, name, &Tensor::name);
+}
+
+std::string layout(const Program& program, std::string_view name) {
+    const Tensor& tensor = named(program, name);
+    std::string text = fmt::format("{} {}", name_of(tensor.dtype), to_string(shape_of(tensor)));
+    for (const Size& stride : tensor.strides)
+        text += fmt::format(" {}{}{}", stride.name, stride.name.empty() ? "" : "=", stride.value);
+    return text;
+}
+
+std::string steps(const Program& program) {
+    std::string text;
+    for (const Op& op : program.ops) {
+        const bool shows_b = op.b && program[*op.b].kind != Tensor::Kind::intermediate;
+        text += fmt::format("{}({}) ", name_of(op.kind), shows_b ? program[*op.b].name : "");
+    }
+    return text + program[program.ops.back().out].name;
+}
+
+} // namespace
+
+TEST_CASE("transposes are only strides") {
+    const Program program = program_of("-m 5 -n 6 -k 7 --transA t --ldb=9");
+    CHECK(layout(program, "A") == "f16 [5, 7] stride_a=35 lda=7 1");
+    CHECK(layout(program, "B") == "f16 [7, 6] stride_b=54 1 ldb=9");
+    CHECK(layout(program, "D") == "f16 [5, 6] stride_d=30 1 ldd=5");
+    CHECK(steps(program) == "gemm(B) mul(alpha) scale(beta) add() D");
+}
+
+TEST_CASE("the epilogue comes in the order of hipBLASLt's formula") {
+    const Program program = program_of("-m 5 -n 6 --scaleA s --scaleB v --scaleC --scaleD --scaleAlpha_vector "
+                                       "--bias_vector --activation_type clamp --activation_arg2 6 --d_type bf16");
+    CHECK(steps(program) == "gemm(B) mul(scaleA) mul(scaleB) mul(scaleAlpha_vector) mul(alpha) scale(beta) mul(scaleC) "
+                            "add() add(bias) max(activation_arg1) min(activation_arg2) mul(scaleD) D");
+    CHECK(layout(program, "bias") == "bf16 [5, 1] 0 1 0");
+    CHECK(layout(program, "scaleB") == "f32 [1, 6] 0 0 1");
+    CHECK(named(program, "activation_arg2").value == 6);
+}
+
+TEST_CASE("MX scales are contiguous in K, and packed lines are whole bytes") {
+    const Program program =
+        program_of("-m 5 -n 6 -k 33 --batch_count 2 --a_type f6_r --b_type f4_r --scaleA 3 --scaleB 3");
+    CHECK(layout(program, "A") == "f6 [2, 5, 33] stride_a=264 1 lda=8");
+    CHECK(layout(program, "B") == "f4 [2, 33, 6] stride_b=204 1 ldb=34");
+    CHECK(layout(program, "scaleA") == "e8m0 [2, 5, 2] stride_scale_a=10 scale_k=2 1");
+    CHECK(layout(program, "scaleB") == "e8m0 [2, 2, 6] stride_scale_b=12 1 scale_k=2");
+}
+
+TEST_CASE("a logged line reads as it is") {
+    const GemmProblem problem = parse_gemm(
+        "--api_method c -m 4000 -n 32 -k 96 --lda 96 --ldb 96 --ldc 4000 --ldd 4000  --stride_a 0 --stride_b 0 "
+        "--stride_c 0 --stride_d 0  --alpha 1.000000 --alphai 0.000000 --beta -0.500000 --betai 0.000000 --transA T "
+        "--transB N --batch_count 1 --batch_mode 0 --scaleA 0 --scaleB 0 --a_type bf16_r --b_type bf16_r --c_type "
+        "bf16_r "
+        "--d_type f32_r --scale_type f32_r --bias_type f32_r --compute_type f32_r --algo_method index "
+        "--solution_index -7 --activation_type none --any_stride --rotating 0 --cold_iters 0 --iters 0\r\n");
+    CHECK(problem.beta == -0.5);
+    CHECK(!problem.bias);
+    CHECK(layout(make_program(problem), "D") == "f32 [4000, 32] stride_d=0 1 ldd=4000");
+}
+
+TEST_CASE("types") {
+    CHECK(parse_gemm("--a_type f8 -r bf16").a.type == DType::f8);
+    CHECK(named(program_of("-r i8"), "alpha").dtype == DType::i32);
+    CHECK(named(program_of("--dtype F64_R"), "alpha").dtype == DType::f64);
+    CHECK(named(program_of("-k 0"), "A").bytes() == 0);
+}
+
+TEST_CASE("what cannot be honoured is refused by name") {
+    CHECK_REFUSED(program_of("--swizzleA"), "--swizzleA: it would change the result");
+    CHECK_REFUSED(program_of("--alphai 1"), "--alphai: only 0");
+    CHECK_REFUSED(program_of("--compute_type xf32_r"), "--compute_type: 'xf32_r' is not supported");
+    CHECK_REFUSED(program_of("-r f64 --compute_type f32_r"), "f64 inputs need f64_r");
+    CHECK_REFUSED(program_of("--scaleA 4"), "--scaleA");
+    CHECK_REFUSED(program_of("--tranA T"), "did you mean --transA?");
+    CHECK_REFUSED(program_of("-m"), "-m: it needs a value");
+    CHECK_REFUSED(program_of("-m 1e3"), "not a whole number");
+    CHECK_REFUSED(program_of("-m 0"), "-m must be from 1");
+    CHECK_REFUSED(program_of("-k -1"), "-k must be from 0");
+    CHECK_REFUSED(program_of("-n 4294967297"), "-n must be from 1");
+    CHECK_REFUSED(program_of("--lda 127"), "--lda must be at least 128");
+    CHECK_REFUSED(program_of("--lda 9000000000000000000"), "too large");
+    CHECK_REFUSED(program_of("-r f4 --lda 129"), "lda must be whole bytes");
+    CHECK_REFUSED(program_of("--batch_count 2 --stride_d 0"), "overlap");
+    CHECK_REFUSED(program_of("-r i8 --alpha 0.5"), "--alpha 0.5 is not a value of the compute type");
+}

@@ -1,0 +1,171 @@
+// `verify` must pass plain f32 loops, and fail each way of getting them slightly wrong.
+
+#include "support/errors.hpp"
+
+#include <gemmery/core/gemm.hpp>
+#include <gemmery/core/run.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+using namespace gemmery;
+
+namespace {
+
+/// The tensors of a program in a device's memory.
+class Device {
+public:
+    Device(const Program& program, Memory& memory) : program_(program), memory_(memory) {}
+
+    float get(const char* name, std::int64_t row, std::int64_t column) const {
+        std::uint64_t bits = 0;
+        std::memcpy(&bits, at(name, row, column), width(name));
+        return static_cast<float>(decode(tensor(name).dtype, bits));
+    }
+    void set(const char* name, std::int64_t row, std::int64_t column, float value) const {
+        const std::uint64_t bits = encode(tensor(name).dtype, value);
+        std::memcpy(at(name, row, column), &bits, width(name));
+        memory_[name].traffic.written += width(name);
+    }
+    std::int64_t extent(const char* name, Axis axis) const { return tensor(name).shape[axis].value; }
+    const Tensor& tensor(const char* name) const { return *std::ranges::find(program_.tensors, name, &Tensor::name); }
+
+private:
+    std::size_t width(const char* name) const { return bits_of(tensor(name).dtype) / 8; }
+    std::byte* at(const char* name, std::int64_t row, std::int64_t column) const {
+        const auto& strides = tensor(name).strides;
+        return &memory_[name]
+                    .bytes()[(row * strides[row_axis].value + column * strides[column_axis].value) * width(name)];
+    }
+
+    const Program& program_;
+    Memory& memory_;
+};
+
+using Routine = std::function<void(const Device&)>;
+
+RunResult judge(const Program& program, const Routine& routine, const RunOptions& options = {}) {
+    struct Host : Executor {
+        std::function<void(Memory&)> body;
+        Execution execute(const SourceFile&, const Launch&, Memory& memory, const ExecuteOptions&) const override {
+            body(memory);
+            return {};
+        }
+    } host;
+    host.body = [&](Memory& memory) { routine(Device(program, memory)); };
+    return verify(host, program, {}, {.steps = {{}}}, options);
+}
+
+struct Faults {
+    bool drops_last_term = false;
+    bool sums_in_f16 = false;
+    bool always_reads_c = false;
+    Routine afterwards = [](const Device&) {};
+};
+
+float rounded_to_f16(float value) { return static_cast<float>(decode(DType::f16, encode(DType::f16, value))); }
+
+RunResult gemm(std::string_view flags, const Faults& faults = {}, const RunOptions& options = {}) {
+    return judge(
+        make_program(parse_gemm(flags)),
+        [&](const Device& device) {
+            const auto beta = static_cast<float>(device.tensor("beta").value);
+            for (std::int64_t m = 0; m < device.extent("D", row_axis); ++m)
+                for (std::int64_t n = 0; n < device.extent("D", column_axis); ++n) {
+                    float sum = 0;
+                    for (std::int64_t k = 0; k < device.extent("A", column_axis) - faults.drops_last_term; ++k) {
+                        sum += device.get("A", m, k) * device.get("B", k, n);
+                        sum = faults.sums_in_f16 ? rounded_to_f16(sum) : sum;
+                    }
+                    sum *= static_cast<float>(device.tensor("alpha").value);
+                    device.set("D", m, n,
+                               beta != 0 || faults.always_reads_c ? sum + beta * device.get("C", m, n) : sum);
+                }
+            faults.afterwards(device);
+        },
+        options);
+}
+
+std::string fault_of(const RunResult& result) {
+    return result.status == Status::wrong ? to_string(result.findings.front()) : "(not wrong)";
+}
+
+/// As kernels do it: the weights are rounded before they are normalised.
+RunResult attention(float scale, float scale_used) {
+    constexpr int rows = 3;
+    constexpr int length = 50;
+    ProgramBuilder builder("p");
+    const TensorId weights = builder.softmax(builder.mul(builder.input("x", {rows, length}, DType::f16), scale));
+    builder.output(builder.dot(weights, builder.input("v", {length, 1}, DType::f16)), "o", DType::f32);
+    return judge(builder.build(), [&](const Device& device) {
+        for (int row = 0; row < rows; ++row) {
+            float largest = -INFINITY, total = 0, sum = 0;
+            for (int i = 0; i < length; ++i)
+                largest = std::max(largest, device.get("x", row, i) * scale_used);
+            for (int i = 0; i < length; ++i) {
+                const float weight = std::exp(device.get("x", row, i) * scale_used - largest);
+                total += weight;
+                sum += rounded_to_f16(weight) * device.get("v", i, 0);
+            }
+            device.set("o", row, 0, sum / total);
+        }
+    });
+}
+
+} // namespace
+
+TEST_CASE("a right GEMM passes") {
+    for (const char* flags :
+         {"-m 7 -n 19 -k 13 --alpha 0.3 --beta 1.7", "-m 2 -n 2 -k 3000 -r f32 --transA T", "-m 390 -n 2 -k 2 -r bf16",
+          "-m 2 -n 260 -k 2 --transB T", "-m 3 -n 3 -k 0 --beta 2", "-m 3 -n 3 -k 40 -r i8",
+          "-m 3 -n 3 -k 40 --d_type f8", "-m 17 -n 3 -k 2 --ldd 1073741824"}) {
+        CAPTURE(flags);
+        CHECK(gemm(flags).status == Status::ok);
+    }
+    CHECK(gemm("-m 3 -n 3 -k 3 --beta 1", {}, {.misaligned = true, .c_is_d = true}).status == Status::ok);
+}
+
+TEST_CASE("small integers leave no room at all") {
+    const RunResult result = gemm("-m 4 -n 4 -k 300 -r f32 --alpha 0.5 --beta 2", {}, {.small_integers = true});
+    CHECK(result.comparison.compared == 16);
+    CHECK(result.comparison.largest_bound == 0);
+    const auto one_step_off = [](const Device& device) {
+        device.set("D", 3, 2, std::nextafter(device.get("D", 3, 2), 1e9F));
+    };
+    CHECK_SAYS(fault_of(gemm("-m 4 -n 4 -k 30 -r f32", {.afterwards = one_step_off}, {.small_integers = true})),
+               "D[3, 2] is");
+}
+
+TEST_CASE("a wrong GEMM fails") {
+    CHECK_SAYS(fault_of(gemm("-m 2 -n 2 -k 4096", {.drops_last_term = true})), "[mismatch]");
+    CHECK_SAYS(fault_of(gemm("-m 3 -n 3 -k 64", {.sums_in_f16 = true})), "[mismatch]");
+    CHECK_SAYS(fault_of(gemm("-m 3 -n 3 -k 3", {.always_reads_c = true})), "nan");
+    CHECK_SAYS(fault_of(judge(make_program(parse_gemm("-m 2 -n 2 -k 0")), [](const Device&) {})),
+               "4 of 4 values differ");
+}
+
+TEST_CASE("only the output's elements may be written") {
+    const auto write = [](const char* name, std::int64_t row) {
+        return Faults{.afterwards = [=](const Device& device) { device.set(name, row, 0, 0); }};
+    };
+    CHECK_SAYS(fault_of(gemm("-m 3 -n 2 -k 1 --ldd 4", write("D", 3))), "byte 6 of 'D' is in no element");
+    CHECK_SAYS(fault_of(gemm("-m 3 -n 2 -k 1 --ldd 1073741824", write("D", 3))), "byte 6 of 'D' is in no element");
+    CHECK_SAYS(fault_of(gemm("-m 3 -n 2 -k 1 --ldd 1073741824", write("D", 1 << 29))), "[stray-write]");
+    CHECK_SAYS(fault_of(gemm("-m 3 -n 2 -k 1", write("B", 0))), "the input 'B' was written");
+}
+
+TEST_CASE("the bound allows a running softmax, and little more") {
+    CHECK(attention(3, 3).status == Status::ok);
+    CHECK(attention(500, 500).status == Status::ok);
+    CHECK(attention(3, 3.1F).status == Status::wrong);
+}
+
+TEST_CASE("given inputs are logical matrices") {
+    RunOptions options{.inputs = {{"A", {{2, 3}, {1, 2, 3, 4, 5, 6}}}, {"B", {{3}, {1, 10, 100}}}}, .keep = {"D"}};
+    CHECK(gemm("-m 2 -n 1 -k 3", {}, options).tensors.at("D").values == std::vector<double>{321, 654});
+    CHECK_REFUSED(gemm("-m 3 -n 1 -k 2", {}, options), "the input 'A' must be [3, 2], but it is [2, 3]");
+    CHECK_REFUSED(gemm("", {}, {.keep = {"d"}}), "did you mean 'D'?");
+    CHECK_REFUSED(gemm("--ldc 130", {}, {.c_is_d = true}), "same type, shape and strides");
+    CHECK_REFUSED(gemm("-m 1000000 -n 1000000"), "too large to run");
+}
