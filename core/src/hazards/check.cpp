@@ -1,0 +1,107 @@
+#include <gemmery/core/check.hpp>
+
+#include "walk.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace gemmery {
+namespace {
+
+/// "`a`", "4 x `a`" or "`a` and `b`".
+std::string spell(std::span<const Instruction> remedy, const Kernel& kernel, const Codec& codec) {
+    std::string text;
+    while (!remedy.empty()) {
+        const Instruction& first = remedy.front();
+        const auto differs = [&](const Instruction& i) {
+            return i.opcode != first.opcode || i.operands != first.operands;
+        };
+        const auto run = static_cast<std::size_t>(std::ranges::find_if(remedy, differs) - remedy.begin());
+        const std::string line = codec.print(kernel, first);
+        text += fmt::format("{}{}`{}`", text.empty() ? "" : " and ", run > 1 ? fmt::format("{} x ", run) : "",
+                            line.substr(std::min(line.find_first_not_of(" \t"), line.size())));
+        remedy = remedy.subspan(run);
+    }
+    return text;
+}
+
+/// Finds instructions by their origin. Clean modules never pay for the index.
+class OriginIndex {
+public:
+    explicit OriginIndex(const Module& module) : module_(module) {}
+
+    const Instruction* find(OriginId origin) {
+        if (origin == OriginId::none)
+            return nullptr;
+        if (instructions_.empty()) {
+            instructions_.resize(module_.origins.size() + 1);
+            for (const Kernel& kernel : module_.kernels)
+                for (const Block& block : kernel.blocks)
+                    for (const Instruction& instruction : block.instructions)
+                        if (const auto at = static_cast<std::size_t>(instruction.origin); at < instructions_.size())
+                            instructions_[at] = &instruction;
+        }
+        const auto at = static_cast<std::size_t>(origin);
+        return at < instructions_.size() ? instructions_[at] : nullptr;
+    }
+
+private:
+    const Module& module_;
+    std::vector<const Instruction*> instructions_;
+};
+
+} // namespace
+
+std::vector<Finding> check(const Module& module, const Target& target, const RuleFilter& ignored) {
+    const WalkOptions options{.mends_warnings = false, .keeps_mended = true, .ignored = ignored};
+    OriginIndex origins(module);
+    std::vector<Finding> findings;
+    for (const Kernel& kernel : module.kernels) {
+        std::vector<BlockOutcome> outcomes = walk(kernel, target.hazard_observers(kernel), options);
+        for (std::size_t block = 0; block < outcomes.size(); ++block)
+            for (auto& [index, hazard] : outcomes[block].faults) {
+                if (!hazard.remedy.empty() && target.codec() != nullptr)
+                    hazard.message += fmt::format("; put {} before it", spell(hazard.remedy, kernel, *target.codec()));
+                findings.push_back({std::string(hazard.rule), hazard.severity, std::move(hazard.message), &kernel,
+                                    &kernel.blocks[block].instructions[index], origins.find(hazard.cause),
+                                    std::move(hazard.remedy), hazard.undecided});
+            }
+    }
+    return findings;
+}
+
+Status status_of(const Module& module, std::span<const Finding> findings) {
+    if (std::ranges::count(findings, Severity::error, &Finding::severity) > 0)
+        return Status::wrong;
+    return module.gaps.empty() && std::ranges::none_of(findings, &Finding::undecided) ? Status::ok : Status::incomplete;
+}
+
+std::vector<Repair> repairs(const Module& module, const Target& target, const RuleFilter& ignored) {
+    const auto stands_alone = [&](const Instruction& instruction) {
+        return instruction.origin == OriginId::none ||
+               !module.origins[static_cast<std::size_t>(instruction.origin) - 1].expanded;
+    };
+    const WalkOptions options{.ignored = ignored, .may_tighten = stands_alone};
+    std::vector<Repair> result;
+    for (const Kernel& kernel : module.kernels) {
+        std::vector<BlockOutcome> outcomes = walk(kernel, target.hazard_observers(kernel), options);
+        for (std::size_t block = 0; block < outcomes.size(); ++block)
+            for (Edit& edit : outcomes[block].edits) {
+                const Instruction* at = &kernel.blocks[block].instructions[edit.index];
+                if (result.empty() || result.back().instruction != at || edit.replaces)
+                    result.push_back({&kernel, at, edit.replaces, {}});
+                result.back().text.push_back(std::move(edit.instruction));
+            }
+    }
+    return result;
+}
+
+std::vector<std::string> rule_names(const Target& target) {
+    std::set<std::string_view> names;
+    const HazardObservers observers = target.hazard_observers(Kernel{});
+    for (const auto& observer : observers)
+        std::ranges::copy(observer->rules(), std::inserter(names, names.end()));
+    return {names.begin(), names.end()};
+}
+
+} // namespace gemmery

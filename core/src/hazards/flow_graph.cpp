@@ -1,0 +1,162 @@
+#include "flow_graph.hpp"
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+
+namespace gemmery {
+namespace {
+
+constexpr std::uint32_t none = ~0U;
+/// Past these, the callers of a subroutine share its nodes, which is safe but less exact.
+constexpr int deepest_call = 8;
+constexpr std::size_t nodes_per_block = 16;
+
+class Builder {
+public:
+    explicit Builder(const Kernel& kernel)
+        : blocks_(kernel.blocks), outermost_(blocks_.size(), none), reached_(blocks_.size()) {}
+
+    std::vector<FlowNode> build() {
+        for (std::uint32_t block = 0; block < blocks_.size(); ++block)
+            if (!reached_[block])
+                explore(block);
+        return in_order();
+    }
+
+private:
+    struct Node {
+        std::uint32_t block;
+        std::uint32_t frame;
+        SmallVector<std::uint32_t, 2> successors;
+        bool entry = false;
+    };
+    struct Frame {
+        int depth = 0;
+        std::vector<std::uint32_t> returns; ///< nodes
+    };
+
+    std::uint32_t node_for(std::uint32_t block, std::uint32_t frame) {
+        std::uint32_t& node = frame == 0 ? outermost_[block]
+                                         : called_.try_emplace(std::uint64_t{frame} << 32 | block, none).first->second;
+        if (node == none) {
+            node = static_cast<std::uint32_t>(nodes_.size());
+            nodes_.push_back({block, frame, {}});
+            reached_[block] = true;
+        }
+        return node;
+    }
+
+    void link(std::uint32_t from, std::uint32_t block, std::uint32_t frame) {
+        if (block >= blocks_.size())
+            return;
+        const std::uint32_t to = node_for(block, frame);
+        nodes_[from].successors.push_back(to);
+    }
+
+    std::uint32_t enter(std::uint32_t callee, const Node& caller) {
+        const int depth = frames_[caller.frame].depth + 1;
+        auto frame = static_cast<std::uint32_t>(frames_.size());
+        if (depth > deepest_call || nodes_.size() > nodes_per_block * blocks_.size())
+            frame = shared_frames_.try_emplace(callee, frame).first->second;
+        if (frame == frames_.size())
+            frames_.push_back({depth, {}});
+        if (caller.block + 1 < blocks_.size())
+            frames_[frame].returns.push_back(node_for(caller.block + 1, caller.frame));
+        return frame;
+    }
+
+    Flow flow_of(const Node& node) const {
+        const auto& instructions = blocks_[node.block].instructions;
+        return instructions.empty() ? Flow::next : instructions.back().flow;
+    }
+
+    void follow(std::uint32_t index) {
+        const Node node = nodes_[index];
+        const Flow flow = flow_of(node);
+        if (flow == Flow::branch || flow == Flow::jump || flow == Flow::call)
+            for (const Operand& operand : blocks_[node.block].instructions.back().operands) {
+                const auto target = static_cast<std::uint32_t>(operand.value());
+                if (operand.kind == Operand::Kind::block)
+                    link(index, target, flow == Flow::call ? enter(target, node) : node.frame);
+            }
+        if (flow == Flow::next || flow == Flow::branch)
+            link(index, node.block + 1, node.frame);
+    }
+
+    /// Adds all that `block` leads to. Code that nothing reaches must not spoil code that was found
+    /// before it, so edges into that are dropped.
+    void explore(std::uint32_t block) {
+        const std::uint32_t first = node_for(block, 0);
+        for (std::uint32_t index = first; index < nodes_.size(); ++index)
+            follow(index);
+        for (std::uint32_t index = first; index < nodes_.size(); ++index) {
+            Node& node = nodes_[index];
+            if (flow_of(node) == Flow::ret)
+                for (const std::uint32_t site : frames_[node.frame].returns)
+                    node.successors.push_back(site);
+            node.successors.erase_if([&](std::uint32_t to) { return to < first; });
+        }
+        shared_frames_.clear();
+        seen_.resize(nodes_.size());
+        for (std::uint32_t index = first; index < nodes_.size(); ++index)
+            if (!seen_[index])
+                append_in_reverse_postorder(index);
+    }
+
+    void append_in_reverse_postorder(std::uint32_t root) {
+        const auto start = static_cast<std::ptrdiff_t>(order_.size());
+        std::vector<std::pair<std::uint32_t, std::uint32_t>> stack{{root, 0}};
+        nodes_[root].entry = seen_[root] = true;
+        while (!stack.empty()) {
+            const auto [index, next] = stack.back();
+            if (next == nodes_[index].successors.size()) {
+                order_.push_back(index);
+                stack.pop_back();
+                continue;
+            }
+            ++stack.back().second;
+            if (const std::uint32_t to = nodes_[index].successors[next]; !seen_[to]) {
+                seen_[to] = true;
+                stack.emplace_back(to, 0);
+            }
+        }
+        std::reverse(order_.begin() + start, order_.end());
+    }
+
+    std::vector<FlowNode> in_order() const {
+        std::vector<std::uint32_t> position(nodes_.size());
+        for (std::uint32_t at = 0; at < order_.size(); ++at)
+            position[order_[at]] = at;
+        std::vector<FlowNode> graph(nodes_.size());
+        for (std::uint32_t at = 0; at < order_.size(); ++at) {
+            const Node& node = nodes_[order_[at]];
+            graph[at].block = node.block;
+            graph[at].entry = node.entry;
+            for (const std::uint32_t to : node.successors) {
+                auto& predecessors = graph[position[to]].predecessors;
+                if (!predecessors.empty() && predecessors.back() == at)
+                    continue;
+                predecessors.push_back(at);
+                graph[at].successors.push_back(position[to]);
+            }
+        }
+        return graph;
+    }
+
+    const std::vector<Block>& blocks_;
+    std::vector<Node> nodes_;
+    std::vector<Frame> frames_{1};
+    std::vector<std::uint32_t> outermost_;                    ///< nodes of frame 0, by block
+    std::unordered_map<std::uint64_t, std::uint32_t> called_; ///< the others, by frame and block
+    std::map<std::uint32_t, std::uint32_t> shared_frames_;    ///< by the subroutine's block
+    std::vector<bool> reached_;                               ///< by block
+    std::vector<bool> seen_;                                  ///< by node
+    std::vector<std::uint32_t> order_;
+};
+
+} // namespace
+
+std::vector<FlowNode> flow_graph(const Kernel& kernel) { return Builder(kernel).build(); }
+
+} // namespace gemmery

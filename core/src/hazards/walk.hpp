@@ -1,0 +1,43 @@
+#pragma once
+
+#include <gemmery/core/check.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+namespace gemmery {
+
+using HazardObservers = std::vector<std::unique_ptr<HazardObserver>>;
+
+struct WalkOptions {
+    /// Otherwise a warning's remedy is not issued, since it could cover a later error.
+    bool mends_warnings = true;
+    /// Otherwise only the hazards that have no remedy are kept.
+    bool keeps_mended = false;
+    RuleFilter ignored;
+    /// Whether a remedy may be merged into this instruction. Empty means always.
+    std::function<bool(const Instruction&)> may_tighten;
+};
+
+struct Edit {
+    std::uint32_t index = 0;
+    bool replaces = false; ///< otherwise it goes before
+    Instruction instruction;
+};
+
+struct Fault {
+    std::uint32_t index = 0;
+    Hazard hazard;
+};
+
+/// Both lists are in the order of the block's instructions.
+struct BlockOutcome {
+    std::vector<Edit> edits;
+    std::vector<Fault> faults;
+};
+
+/// Drives observers along every path, and gives for each block what they found and what mends it.
+std::vector<BlockOutcome> walk(const Kernel& kernel, const HazardObservers& at_entry, const WalkOptions& options);
+
+} // namespace gemmery
