@@ -1,0 +1,309 @@
+// VGPR banks. An operand names one of 256 registers, and a mode supplies the bank for each of four
+// fields. Checking follows that mode along control flow. Generated code has whole register numbers, and
+// gets a switch wherever the mode does not suit, chosen to suit as many later instructions as it can.
+
+#include "context.hpp"
+
+#include <bit>
+
+namespace gemmery::amdgpu {
+namespace {
+
+constexpr std::uint32_t bank_size = 256;
+constexpr int fields = 4; // src0, src1, src2 and dst, as `s_set_vgpr_msb` packs them
+constexpr int no_field = -1;
+
+struct BankProfile {
+    Unit unit = Unit::other;
+    bool constant_factor = false; ///< v_fmamk, whose second register is really its third source
+    bool constant_factor_y = false;
+    bool switches = false;
+    bool sets_register = false;
+
+    int field(Role role) const {
+        const auto is = [&](auto... roles) { return ((role == roles) || ...); };
+        if (is(role::src0, role::src0_y, role::addr, role::vaddr, role::vaddr0, role::vdst1))
+            return 0;
+        if (is(role::src1, role::src1_y))
+            return (role == role::src1 ? constant_factor : constant_factor_y) ? 2 : 1;
+        if (is(role::data0, role::vaddr1))
+            return 1;
+        if (is(role::src2, role::src2_y, role::index, role::data1, role::vaddr2))
+            return 2;
+        if (is(role::vdata))
+            return unit == Unit::buffer || unit == Unit::image ? 3 : 1;
+        return is(role::vdst, role::vdst_y) ? 3 : no_field;
+    }
+};
+
+/// For each field, four bits: the banks that it may select.
+class Banks {
+public:
+    static constexpr unsigned any = 15;
+
+    static Banks unconstrained() { return Banks(0xffff); }
+    static Banks of_switch(std::int64_t immediate) {
+        Banks banks;
+        for (int field = 0; field < fields; ++field)
+            banks.set(field, 1U << (immediate >> 2 * field & 3));
+        return banks;
+    }
+    Banks() = default;
+
+    unsigned of(int field) const { return bits_ >> 4 * field & any; }
+    std::uint32_t lowest(int field) const { return std::countr_zero(of(field)); }
+    void set(int field, unsigned banks) { bits_ = (bits_ & ~(any << 4 * field)) | banks << 4 * field; }
+    bool within(Banks other) const { return (bits_ & ~other.bits_) == 0; }
+    /// Keeps what both allow, unless that would leave a field nothing.
+    bool narrow(Banks other) {
+        const Banks both(bits_ & other.bits_);
+        for (int field = 0; field < fields; ++field)
+            if (both.of(field) == 0)
+                return false;
+        *this = both;
+        return true;
+    }
+    std::int64_t immediate() const { return lowest(0) | lowest(1) << 2 | lowest(2) << 4 | lowest(3) << 6; }
+    bool is_certain() const { return std::popcount(bits_) == fields; }
+
+    void join(Banks other) { bits_ |= other.bits_; }
+    friend bool operator==(Banks, Banks) = default;
+
+private:
+    explicit Banks(unsigned bits) : bits_(bits) {}
+    unsigned bits_ = 0x1111;
+};
+
+bool is_vgpr(const Operand& operand) { return operand.is_range() && operand.range().space == space::vgpr; }
+
+struct BankRules {
+    BankRules(HazardContext& context, const Value& table)
+        : rule(context.add_rule("vgpr-bank-unknown", Severity::warning)),
+          set_banks(context.chip.isa(), "s_set_vgpr_msb 0"),
+          profiles(context.chip.isa(), context.classes, [](const Subject& subject, BankProfile& profile) {
+              const OpcodeInfo& info = subject.info;
+              profile = {info.unit, info.mnemonic.find("_fmamk_") != std::string_view::npos,
+                         info.second_mnemonic.find("_fmamk_") != std::string_view::npos,
+                         info.mnemonic == "s_set_vgpr_msb", RegisterWrite::is_done_by(info)};
+          }) {
+        table.expect_keys({"first_mode_bit"});
+        first_mode_bit = static_cast<int>(table["first_mode_bit"].integer(0, 24));
+    }
+
+    Rule rule;
+    Snippet set_banks;
+    int first_mode_bit = 0;
+    Profiles<BankProfile> profiles;
+};
+
+/// Inserts the switches that a generated kernel needs.
+class SwitchPlacer {
+public:
+    SwitchPlacer(Kernel& kernel, const BankRules& rules) : blocks_(kernel.blocks), rules_(rules) {
+        for (const Block& block : blocks_) {
+            std::vector<Banks>& needs = needs_.emplace_back();
+            needs.reserve(block.instructions.size());
+            for (const Instruction& instruction : block.instructions)
+                needs.push_back(need_of(instruction, kernel));
+        }
+    }
+
+    void run() {
+        std::vector<std::optional<Banks>> entries(blocks_.size());
+        std::vector<std::vector<Switch>> switches(blocks_.size());
+        std::vector<std::size_t> stale;
+        const auto enter = [&](std::size_t block, Banks banks) {
+            banks.join(entries[block].value_or(banks));
+            if (std::exchange(entries[block], banks) != banks)
+                stale.push_back(block);
+        };
+        for (enter(0, {}); !stale.empty();) {
+            const std::size_t block = stale.back();
+            stale.pop_back();
+            switches[block] = place(block, *entries[block]);
+            const Banks exit = switches[block].empty() ? *entries[block] : switches[block].back().banks;
+            for (const std::size_t next : successors(block))
+                enter(next, next == block + 1 && flow_of(block) == Flow::call ? Banks::unconstrained() : exit);
+        }
+        for (std::size_t block = 0; block < blocks_.size(); ++block)
+            insert(switches[block], blocks_[block].instructions);
+    }
+
+private:
+    struct Switch {
+        std::size_t before;
+        Banks banks;
+    };
+
+    Banks need_of(const Instruction& instruction, const Kernel& kernel) const {
+        const BankProfile& profile = rules_.profiles.of(instruction);
+        Banks need = Banks::unconstrained();
+        for (const Operand& operand : instruction.operands) {
+            if (!is_vgpr(operand))
+                continue;
+            const int field = profile.field(operand.role);
+            const unsigned bank = 1U << operand.range().first / bank_size;
+            if (((field == no_field ? 1 : need.of(field)) & bank) == 0)
+                throw Error(Status::wrong, fmt::format("in {}, no bank mode lets an instruction reach v{}", kernel.name,
+                                                       operand.range().first));
+            if (field != no_field)
+                need.set(field, bank);
+        }
+        return need;
+    }
+
+    Flow flow_of(std::size_t block) const {
+        return blocks_[block].instructions.empty() ? Flow::next : blocks_[block].instructions.back().flow;
+    }
+
+    /// The likelier one comes first.
+    SmallVector<std::size_t, 2> successors(std::size_t block) const {
+        SmallVector<std::size_t, 2> next;
+        const Flow flow = flow_of(block);
+        if (block + 1 < blocks_.size() && (flow == Flow::next || flow == Flow::branch || flow == Flow::call))
+            next.push_back(block + 1);
+        if (flow != Flow::next)
+            for (const Operand& operand : blocks_[block].instructions.back().operands)
+                if (operand.kind == Operand::Kind::block)
+                    next.push_back(static_cast<std::size_t>(operand.value()));
+        if (next.size() > 1 && next.back() <= block)
+            std::swap(next[0], next.back());
+        return next;
+    }
+
+    Banks look_ahead(std::size_t block, std::size_t index) const {
+        constexpr int farthest_block = 4;
+        Banks banks = Banks::unconstrained();
+        for (int step = 0; step < farthest_block; ++step, index = 0) {
+            while (index < needs_[block].size() && banks.narrow(needs_[block][index]))
+                ++index;
+            const auto next = successors(block);
+            if (index < needs_[block].size() || next.empty())
+                break;
+            block = next[0];
+        }
+        return Banks::of_switch(banks.immediate());
+    }
+
+    std::vector<Switch> place(std::size_t block, Banks banks) const {
+        std::vector<Switch> switches;
+        for (std::size_t index = 0; index < needs_[block].size(); ++index)
+            if (!banks.within(needs_[block][index])) {
+                banks = look_ahead(block, index);
+                switches.push_back({index, banks});
+            }
+        return switches;
+    }
+
+    void insert(const std::vector<Switch>& switches, std::vector<Instruction>& code) const {
+        auto end = static_cast<std::ptrdiff_t>(code.size());
+        code.resize(code.size() + switches.size());
+        auto out = code.end();
+        for (auto each = switches.rbegin(); each != switches.rend(); ++each) {
+            const auto first = static_cast<std::ptrdiff_t>(each->before);
+            out = std::move_backward(code.begin() + first, code.begin() + std::exchange(end, first), out);
+            *--out = rules_.set_banks.with(each->banks.immediate());
+        }
+    }
+
+    std::vector<Block>& blocks_;
+    const BankRules& rules_;
+    std::vector<std::vector<Banks>> needs_;
+};
+
+class BankObserver final : public StateObserver<BankObserver, Banks> {
+public:
+    BankObserver(const HazardContext& context, const BankRules& rules) : StateObserver(context), rules_(rules) {}
+
+    std::string_view name() const override { return "banks"; }
+    bool targets(const Instruction& instruction) const override {
+        const BankProfile& profile = rules_.profiles.of(instruction);
+        return profile.switches || profile.sets_register;
+    }
+
+    void set_modes(Kernel& kernel) const override {
+        const auto is_high = [](const Operand& o) { return is_vgpr(o) && o.range().first >= bank_size; };
+        const auto goes_high = [&](const Instruction& i) { return std::ranges::any_of(i.operands, is_high); };
+        if (std::ranges::any_of(kernel.blocks,
+                                [&](const Block& b) { return std::ranges::any_of(b.instructions, goes_high); }))
+            SwitchPlacer(kernel, rules_).run();
+    }
+
+    bool resolve(const Instruction& written, Instruction& meant) const override {
+        if (state_ == Banks{})
+            return false;
+        bool differs = false;
+        for_each_vgpr(written, [&](const Operand& operand, int field) {
+            Range range = operand.range();
+            if (range.first / bank_size == state_.lowest(field))
+                return;
+            if (!std::exchange(differs, true))
+                meant = written;
+            range.first = range.first % bank_size + state_.lowest(field) * bank_size;
+            meant.operands[static_cast<std::size_t>(&operand - written.operands.begin())].set_range(range);
+        });
+        return differs;
+    }
+
+    Verdict peek(const Instruction& instruction) const override {
+        Verdict verdict;
+        if (!state_.is_certain())
+            for_each_vgpr(instruction, [&](const Operand& operand, int field) {
+                if (std::has_single_bit(state_.of(field)) || !verdict.hazards.empty())
+                    return;
+                verdict.hazards.push_back(
+                    {.rule = rules_.rule.name,
+                     .severity = rules_.rule.severity,
+                     .message = fmt::format("the bank of v{} in {} depends on the path or on a write of MODE, and the "
+                                            "check goes on with v{}; put an s_set_vgpr_msb before it",
+                                            operand.range().first % bank_size, context_.mnemonic(instruction.opcode),
+                                            operand.range().first),
+                     .undecided = true});
+            });
+        return verdict;
+    }
+
+    void observe(const Instruction& instruction) override {
+        if (!state_.is_certain())
+            for_each_vgpr(instruction,
+                          [&](const Operand&, int field) { state_.set(field, 1U << state_.lowest(field)); });
+        const BankProfile& profile = rules_.profiles.of(instruction);
+        if (profile.switches)
+            state_ = Banks::of_switch(instruction.immediate(role::simm16));
+        else if (profile.sets_register)
+            write_mode(RegisterWrite(instruction));
+    }
+
+private:
+    template <typename Visit> void for_each_vgpr(const Instruction& instruction, Visit visit) const {
+        const BankProfile& profile = rules_.profiles.of(instruction);
+        for (const Operand& operand : instruction.operands)
+            if (const int field = is_vgpr(operand) ? profile.field(operand.role) : no_field; field != no_field)
+                visit(operand, field);
+    }
+
+    /// MODE holds the banks with dst first. A constant may clobber them even when its field lies elsewhere.
+    void write_mode(const RegisterWrite& write) {
+        if (write.id != RegisterWrite::mode_register)
+            return;
+        for (int field = 0; field < fields; ++field) {
+            const int low = rules_.first_mode_bit + 2 * ((field + 1) % fields);
+            if (write.known && write.covers(low) && write.covers(low + 1))
+                state_.set(field, 1U << (write.value >> (low - write.first) & 3));
+            else if (write.covers(low) || write.covers(low + 1))
+                state_.set(field, Banks::any);
+            else if (write.known)
+                state_.set(field, state_.of(field) | 1U << (write.value >> low & 3));
+        }
+    }
+
+    const BankRules& rules_;
+};
+
+} // namespace
+
+std::unique_ptr<Mechanism> read_banks(HazardContext& context, const Value& table) {
+    return std::make_unique<MechanismOf<BankRules, BankObserver>>(context, table);
+}
+
+} // namespace gemmery::amdgpu

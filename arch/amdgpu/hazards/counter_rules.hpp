@@ -1,0 +1,73 @@
+#pragma once
+
+#include "context.hpp"
+
+namespace gemmery::amdgpu {
+
+using QueueSet = std::uint32_t;
+
+/// Operations that one counter counts. A counter may have several queues, which overtake each other.
+struct Queue {
+    enum class Holds : std::uint8_t { results, sources, vector_sources, vector_results };
+
+    std::uint8_t counter = 0;
+    std::uint8_t most = 0; ///< of the counter
+    bool ordered = true;   ///< otherwise only a count of 0 proves anything
+    Holds holds = Holds::results;
+    std::uint8_t mode = 0; ///< that must be on, or 0
+    Rule rule;
+    Rule rewrite_rule; ///< for two writers of one register that keep their order; nameless if that is safe
+    Selector members;
+    Selector waiters;     ///< who must wait for what it holds
+    Selector keeps_order; ///< writers that cannot overtake each other
+    Selector drained_by;  ///< empty the queue before they execute
+};
+
+/// Instructions that must not issue while certain others are in flight, whatever their registers.
+struct Fence {
+    Rule rule;
+    QueueSet queues = 0;
+    std::uint8_t count = 0; ///< that a wait may leave
+    Selector after;
+    Selector before;
+};
+
+struct CounterProfile {
+    enum class Half : std::uint8_t { both, low, high };
+    static constexpr std::uint8_t no_queue = 0xff;
+
+    QueueSet queues = 0;
+    QueueSet waits_on = 0;
+    QueueSet keeps_order = 0;
+    QueueSet drains = 0;
+    std::uint8_t completes_in = no_queue; ///< the queue that tells when the whole instruction is done
+    std::uint8_t opens_fences = 0;
+    std::uint8_t meets_fences = 0;
+    Half half = Half::both;   ///< of the register that it loads
+    bool only_writes = false; ///< its result, even if that is tied to an input
+    bool heeds_tags = true;
+    bool sets_mode = false;
+    const Waits::Form* wait = nullptr;
+};
+
+/// Table `hazards.counters`.
+struct CounterRules {
+    CounterRules(HazardContext& context, const Value& table);
+
+    std::vector<Queue> queues;
+    std::vector<Fence> fences;
+    /// Issue stalls at a full counter, so enough later operations prove one done without any wait.
+    bool stall_when_full = false;
+    Rule full_rule;
+    Profiles<CounterProfile> profiles;
+
+private:
+    Queue read_queue(HazardContext& context, const Value& table);
+    Fence read_fence(HazardContext& context, const Value& table);
+    void describe(const Subject& subject, CounterProfile& profile) const;
+
+    const Waits& waits_;
+    Selector drain_all_;
+};
+
+} // namespace gemmery::amdgpu

@@ -1,0 +1,273 @@
+// Wait counters. An operation in flight holds registers or LDS buffers, and its age is the number of
+// later operations in its queue, on the path that has fewest. If it were unfinished, all those would
+// be too, so a wait for a count no greater than its age releases it, whatever other queues do.
+
+#include "counter_rules.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <tuple>
+
+namespace gemmery::amdgpu {
+namespace {
+
+using Half = CounterProfile::Half;
+
+template <typename Visit> void for_each_bit(std::uint32_t bits, Visit visit) {
+    for (; bits != 0; bits &= bits - 1)
+        visit(static_cast<std::uint8_t>(std::countr_zero(bits)));
+}
+
+struct Hold {
+    Units units;
+    std::uint8_t queue = 0;
+    std::uint8_t completes_in = 0; ///< a second queue whose waits release it, or the same one
+    bool writes = false;           ///< otherwise it only stands in the way of writers
+    bool keeps_order = false;
+    Half half = Half::both;
+    std::uint8_t age = 0;
+    std::uint8_t completion_age = 0;
+    Opcode opcode{};
+    OriginId origin = OriginId::none;
+
+    /// Of two holds with one key, the younger says all.
+    std::uint64_t key() const {
+        const unsigned kind = static_cast<unsigned>(half) << 2 | (keeps_order ? 2 : 0) | (writes ? 1 : 0);
+        return std::uint64_t{units.first} << 40 | std::uint64_t{units.end} << 24 | queue << 16 | completes_in << 8 |
+               kind;
+    }
+    friend bool operator==(const Hold& a, const Hold& b) {
+        return a.key() == b.key() && a.age == b.age && a.completion_age == b.completion_age;
+    }
+};
+
+struct InFlight {
+    std::vector<Hold> holds; ///< sorted by key
+    UnitSet held;            ///< at least the units of `holds`
+    QueueSet busy = 0;       ///< at least their queues
+    ModeState modes;
+
+    void add(const Hold& hold) {
+        const auto at = std::ranges::lower_bound(holds, hold.key(), {}, &Hold::key);
+        if (at != holds.end() && at->key() == hold.key())
+            *at = hold;
+        else
+            holds.insert(at, hold);
+        note(hold);
+    }
+
+    template <typename Predicate> void release(Predicate done) {
+        if (std::erase_if(holds, done) == 0)
+            return;
+        held = {};
+        busy = 0;
+        for (const Hold& hold : holds)
+            note(hold);
+    }
+
+    void join(const InFlight& other) {
+        modes.join(other.modes);
+        if (holds == other.holds)
+            return;
+        std::vector<Hold> both(holds.size() + other.holds.size());
+        std::ranges::merge(holds, other.holds, both.begin(), {}, &Hold::key, &Hold::key);
+        holds.clear();
+        for (const Hold& hold : both) {
+            if (holds.empty() || holds.back().key() != hold.key())
+                holds.push_back(hold);
+            const std::uint8_t completion_age = std::min(hold.completion_age, holds.back().completion_age);
+            if (hold.age < holds.back().age)
+                holds.back() = hold;
+            holds.back().completion_age = completion_age;
+        }
+        held.add(other.held);
+        busy |= other.busy;
+    }
+
+    friend bool operator==(const InFlight& a, const InFlight& b) { return a.holds == b.holds && a.modes == b.modes; }
+
+private:
+    void note(const Hold& hold) {
+        held.add(hold.units);
+        busy |= 1U << hold.queue | 1U << hold.completes_in;
+    }
+};
+
+/// The waits that one rule asks of an instruction, and the youngest hold behind them.
+struct Demand {
+    Rule rule;
+    Counts counts;
+    const Hold* hold = nullptr;
+    Units units;
+    bool reads = false;
+};
+
+class CounterObserver final : public StateObserver<CounterObserver, InFlight> {
+public:
+    CounterObserver(const HazardContext& context, const CounterRules& rules) : StateObserver(context), rules_(rules) {}
+
+    std::string_view name() const override { return "counters"; }
+    bool targets(const Instruction& instruction) const override { return active(rules_.profiles.of(instruction)) != 0; }
+
+    Verdict peek(const Instruction& instruction) const override {
+        Verdict verdict;
+        if (state_.holds.empty())
+            return verdict;
+        const CounterProfile& profile = rules_.profiles.of(instruction);
+        Demands demands;
+        for (const Operand& operand : instruction.operands)
+            if (const Units units = Units::of(operand); state_.held.overlaps(units))
+                examine(operand, units, profile, demands);
+        for_each_bit(profile.meets_fences, [&](std::uint8_t fence) {
+            for (const Hold& hold : state_.holds)
+                if (hold.units == Units::mark(fence) && (profile.drains >> hold.queue & 1U) == 0)
+                    demand(demands, rules_.fences[fence].rule, hold, hold.units, false);
+        });
+        for (const Severity severity : {Severity::error, Severity::warning})
+            for (const Demand& each : demands)
+                if (each.rule.severity == severity)
+                    verdict.hazards.push_back({each.rule.name, severity, explains_ ? explain(instruction, each) : "",
+                                               each.hold->origin, context_.waits.encode(each.counts)});
+        return verdict;
+    }
+
+    void observe(const Instruction& instruction) override {
+        const CounterProfile& profile = rules_.profiles.of(instruction);
+        if ((profile.drains & state_.busy) != 0)
+            state_.release([&](const Hold& hold) { return (profile.drains >> hold.queue & 1U) != 0; });
+        if (profile.wait != nullptr && !state_.holds.empty())
+            wait_for(Waits::decode(*profile.wait, instruction));
+        if (const QueueSet queues = active(profile); queues != 0)
+            issue(instruction, profile, queues);
+        if (profile.sets_mode)
+            context_.update(state_.modes, instruction);
+    }
+
+private:
+    using Demands = SmallVector<Demand, 3>;
+
+    QueueSet active(const CounterProfile& profile) const {
+        QueueSet queues = profile.queues;
+        for_each_bit(queues, [&](std::uint8_t index) {
+            if ((rules_.queues[index].mode & ~state_.modes.maybe_on) != 0)
+                queues &= ~(1U << index);
+        });
+        return queues;
+    }
+
+    void examine(const Operand& operand, Units units, const CounterProfile& profile, Demands& demands) const {
+        // The hardware keeps the LDS accesses of one queue in order, or else they go to different bytes.
+        const QueueSet queues = !units.is_tag()      ? profile.waits_on
+                                : profile.heeds_tags ? profile.waits_on & ~profile.queues
+                                                     : 0;
+        if ((queues & state_.busy) == 0)
+            return;
+        const bool reads = operand.reads() && !(operand.writes() && profile.only_writes);
+        for (const Hold& hold : state_.holds) {
+            if (hold.units.first >= units.end)
+                break;
+            if (hold.units.end <= units.first || (queues >> hold.queue & 1U) == 0 || !(hold.writes || operand.writes()))
+                continue;
+            const Queue& queue = rules_.queues[hold.queue];
+            const bool only_overwrites = !reads || !hold.writes;
+            if (only_overwrites && hold.half != Half::both && profile.half != Half::both && hold.half != profile.half &&
+                (profile.queues >> hold.queue & 1U) != 0)
+                continue;
+            const bool in_order = only_overwrites && hold.keeps_order && (profile.keeps_order >> hold.queue & 1U) != 0;
+            const Rule& rule = in_order ? queue.rewrite_rule : hold.age >= queue.most ? rules_.full_rule : queue.rule;
+            if (!rule.name.empty())
+                demand(demands, rule, hold, hold.units.common(units), !only_overwrites);
+        }
+    }
+
+    void demand(Demands& demands, Rule rule, const Hold& hold, Units units, bool reads) const {
+        Demand* found = std::ranges::find(demands, rule.name, [](const Demand& each) { return each.rule.name; });
+        if (found == demands.end()) {
+            demands.push_back({rule, {}, &hold, units, reads});
+            found = &demands.back();
+        } else if (hold.age < found->hold->age) {
+            *found = {rule, found->counts, &hold, units, reads};
+        }
+        const Queue& queue = rules_.queues[hold.queue];
+        found->counts.lower(queue.counter, std::min<std::uint8_t>(hold.age, queue.most - 1));
+    }
+
+    std::string explain(const Instruction& instruction, const Demand& demand) const {
+        const std::string_view self = context_.mnemonic(instruction.opcode);
+        const std::string_view other = context_.mnemonic(demand.hold->opcode);
+        if (!demand.units.is_tag() && !demand.units.is_vector() && demand.units.first >= Units::marks)
+            return fmt::format("{} issues while {} may still be in flight", self, other);
+        return fmt::format("{} {} {} while {} may still {} it", self, demand.reads ? "reads" : "overwrites",
+                           to_string(demand.units), other, demand.hold->writes ? "be writing" : "need");
+    }
+
+    void wait_for(const Counts& counts) {
+        state_.release([&](const Hold& hold) {
+            return hold.age >= counts.of[rules_.queues[hold.queue].counter] ||
+                   hold.completion_age >= counts.of[rules_.queues[hold.completes_in].counter];
+        });
+    }
+
+    void grow_older(std::uint8_t index) {
+        const Queue& queue = rules_.queues[index];
+        if (!queue.ordered || (state_.busy >> index & 1U) == 0)
+            return;
+        const std::uint8_t most = queue.most;
+        bool full = false;
+        for (Hold& hold : state_.holds) {
+            hold.age += hold.queue == index && hold.age < most ? 1 : 0;
+            hold.completion_age += hold.completes_in == index && hold.completion_age < most ? 1 : 0;
+            full = full || (hold.queue == index && hold.age == most);
+        }
+        if (full && rules_.stall_when_full)
+            std::erase_if(state_.holds, [&](const Hold& hold) { return hold.queue == index && hold.age == most; });
+    }
+
+    static bool holds(const Queue& queue, const Operand& operand, Units units, const CounterProfile& profile) {
+        const bool is_source = operand.reads() && !(operand.writes() && profile.only_writes);
+        switch (queue.holds) {
+        case Queue::Holds::results: return units.is_tag() ? profile.heeds_tags : operand.writes() && !units.empty();
+        case Queue::Holds::sources: return is_source && (units.is_vector() || units.is_scalar());
+        case Queue::Holds::vector_sources: return is_source && units.is_vector();
+        case Queue::Holds::vector_results: return operand.writes() && units.is_vector();
+        }
+        return false;
+    }
+
+    void issue(const Instruction& instruction, const CounterProfile& profile, QueueSet queues) {
+        for_each_bit(queues, [&](std::uint8_t index) { grow_older(index); });
+        for_each_bit(queues, [&](std::uint8_t index) {
+            const Queue& queue = rules_.queues[index];
+            const bool of_results = queue.holds == Queue::Holds::results || queue.holds == Queue::Holds::vector_results;
+            Hold hold{.queue = index,
+                      .completes_in =
+                          of_results || profile.completes_in == CounterProfile::no_queue ? index : profile.completes_in,
+                      .keeps_order = (profile.keeps_order >> index & 1U) != 0,
+                      .half = of_results ? profile.half : Half::both,
+                      .opcode = instruction.opcode,
+                      .origin = instruction.origin};
+            for (const Operand& operand : instruction.operands) {
+                hold.units = Units::of(operand);
+                hold.writes = of_results && operand.writes();
+                if (holds(queue, operand, hold.units, profile))
+                    state_.add(hold);
+            }
+            for_each_bit(profile.opens_fences, [&](std::uint8_t fence) {
+                hold.units = Units::mark(fence);
+                hold.age = hold.completion_age = rules_.fences[fence].count;
+                if ((rules_.fences[fence].queues >> index & 1U) != 0)
+                    state_.add(hold);
+            });
+        });
+    }
+
+    const CounterRules& rules_;
+};
+
+} // namespace
+
+std::unique_ptr<Mechanism> read_counters(HazardContext& context, const Value& table) {
+    return std::make_unique<MechanismOf<CounterRules, CounterObserver>>(context, table);
+}
+
+} // namespace gemmery::amdgpu

@@ -1,0 +1,181 @@
+// After a page fault, the hardware replays a whole run of adjacent memory instructions. So nothing in
+// a run may overwrite a source of the run, and what cannot be repeated must start a run of its own.
+
+#include "context.hpp"
+
+namespace gemmery::amdgpu {
+namespace {
+
+struct ReplayProfile {
+    std::uint8_t groups = 0;
+    bool may_overwrite = false;
+    bool only_writes = false;
+    bool must_lead = false;
+    bool bars_leaders = false;
+    bool sets_mode = false;
+};
+
+struct ReplayRules {
+    ReplayRules(HazardContext& context, const Value& table)
+        : overwrite_rule(context.add_rule("replay-source")),
+          order_rule(context.add_rule("replay-order", Severity::warning)),
+          filler(context.chip.isa(), table["filler"].text()), unless(context.read_mode(table, "unless")),
+          profiles(context.chip.isa(), context.classes,
+                   [this](const Subject& subject, ReplayProfile& profile) { describe(subject, profile); }) {
+        table.expect_keys({"feature", "unless", "groups", "may_overwrite", "must_lead", "not_after", "filler"});
+        if (const Value* feature = table.find("feature")) {
+            const auto has = [&](char sign) {
+                return context.chip.processor.find(feature->text() + sign) != std::string::npos;
+            };
+            enabled = !has('-');
+            certain = has('+');
+            overwrite_rule.severity = certain ? Severity::error : Severity::warning;
+        }
+        if (table["groups"].items().size() > 8)
+            throw bad_input(table.place(), "there can be at most 8 kinds of replay group");
+        for (const Value& group : table["groups"].items())
+            groups.push_back(context.classes.read(group, profiles.tests));
+        may_overwrite = context.classes.read(table, "may_overwrite", profiles.tests);
+        must_lead = context.classes.read(table["must_lead"], profiles.tests);
+        not_after = context.classes.read(table["not_after"], profiles.tests);
+    }
+
+    bool concern(const Kernel& /*kernel*/) const { return enabled; }
+
+    void describe(const Subject& subject, ReplayProfile& profile) const {
+        profile = {0,
+                   may_overwrite(subject),
+                   subject.info.loads && !subject.info.stores,
+                   certain && must_lead(subject),
+                   not_after(subject),
+                   RegisterWrite::is_done_by(subject.info)};
+        for (std::size_t index = 0; index < groups.size(); ++index)
+            profile.groups |= groups[index](subject) ? 1U << index : 0;
+    }
+
+    Rule overwrite_rule;
+    Rule order_rule;
+    Snippet filler;
+    std::uint8_t unless; ///< the mode in which runs do not matter
+    bool enabled = true;
+    bool certain = true; ///< otherwise the code may run with or without replay
+    std::vector<Selector> groups;
+    Selector may_overwrite;
+    Selector must_lead;
+    Selector not_after;
+    Profiles<ReplayProfile> profiles;
+};
+
+struct Run {
+    std::uint8_t groups = 0; ///< none if no run is open, and then the next five mean nothing
+    bool has_results = false;
+    bool bars_leaders = false;
+    Units spoilt; ///< a source that the run has overwritten, which is harmless until the run grows
+    UnitSet sources;
+    OriginId last = OriginId::none;
+    ModeState modes;
+
+    void join(const Run& other) {
+        ModeState both = modes;
+        both.join(other.modes);
+        if (groups == 0) {
+            *this = other;
+        } else if (other.groups != 0) {
+            groups |= other.groups;
+            has_results |= other.has_results;
+            bars_leaders |= other.bars_leaders;
+            spoilt = std::max(spoilt, other.spoilt);
+            sources.add(other.sources);
+        }
+        modes = both;
+    }
+    friend bool operator==(const Run& a, const Run& b) {
+        return a.modes == b.modes && a.groups == b.groups &&
+               (a.groups == 0 || (a.has_results == b.has_results && a.bars_leaders == b.bars_leaders &&
+                                  a.spoilt == b.spoilt && a.sources == b.sources));
+    }
+};
+
+bool is_source(const Operand& operand, const ReplayProfile& profile) {
+    return operand.reads() && !(operand.writes() && profile.only_writes);
+}
+
+class ReplayObserver final : public StateObserver<ReplayObserver, Run> {
+public:
+    ReplayObserver(const HazardContext& context, const ReplayRules& rules) : StateObserver(context), rules_(rules) {}
+
+    std::string_view name() const override { return "replay"; }
+    bool targets(const Instruction& instruction) const override { return rules_.profiles.of(instruction).groups != 0; }
+
+    Verdict peek(const Instruction& instruction) const override {
+        Verdict verdict;
+        if (state_.groups == 0)
+            return verdict;
+        const ReplayProfile& profile = rules_.profiles.of(instruction);
+        if ((profile.groups & state_.groups) == 0)
+            return verdict;
+        const auto report = [&](Rule rule, std::string_view what) {
+            verdict.hazards.push_back({rule.name,
+                                       rule.severity,
+                                       fmt::format("{} extends a run of memory instructions {}, so a page fault could "
+                                                   "not be replayed",
+                                                   context_.mnemonic(instruction.opcode), what),
+                                       state_.last,
+                                       {rules_.filler.get()}});
+        };
+        if (const Units units = spoils(instruction, profile); state_.has_results && !units.empty())
+            report(rules_.overwrite_rule, fmt::format("that overwrites its own source {}", to_string(units)));
+        else if (profile.must_lead && state_.bars_leaders)
+            report(rules_.order_rule, "whose memory it may change");
+        return verdict;
+    }
+
+    void observe(const Instruction& instruction) override {
+        const ReplayProfile& profile = rules_.profiles.of(instruction);
+        if (profile.sets_mode)
+            context_.update(state_.modes, instruction);
+        if (profile.groups == 0 || (rules_.unless & ~state_.modes.maybe_off) != 0) {
+            state_.groups = 0;
+            return;
+        }
+        // A fault that was left standing starts the next run, so that it is reported once.
+        if ((profile.groups & state_.groups) == 0 || (profile.must_lead && state_.bars_leaders) ||
+            (state_.has_results && !spoils(instruction, profile).empty()))
+            state_ = {.groups = profile.groups, .modes = state_.modes};
+        state_.spoilt = spoils(instruction, profile);
+        state_.bars_leaders |= profile.bars_leaders;
+        state_.last = instruction.origin;
+        for (const Operand& operand : instruction.operands) {
+            state_.has_results |= operand.writes() && !Units::of(operand).is_tag() && !Units::of(operand).empty();
+            if (is_source(operand, profile))
+                state_.sources.add(Units::of(operand));
+        }
+    }
+
+private:
+    /// A source that the run, with this instruction added, overwrites.
+    Units spoils(const Instruction& instruction, const ReplayProfile& profile) const {
+        if (!state_.spoilt.empty() || profile.may_overwrite)
+            return state_.spoilt;
+        for (const Operand& result : instruction.operands) {
+            const Units units = Units::of(result);
+            const auto overlaps = [&](const Operand& operand) {
+                return is_source(operand, profile) && Units::of(operand).overlaps(units);
+            };
+            if (result.writes() && !units.is_tag() &&
+                (state_.sources.overlaps(units) || std::ranges::any_of(instruction.operands, overlaps)))
+                return units;
+        }
+        return {};
+    }
+
+    const ReplayRules& rules_;
+};
+
+} // namespace
+
+std::unique_ptr<Mechanism> read_replay(HazardContext& context, const Value& table) {
+    return std::make_unique<MechanismOf<ReplayRules, ReplayObserver>>(context, table);
+}
+
+} // namespace gemmery::amdgpu

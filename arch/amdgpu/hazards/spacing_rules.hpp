@@ -1,0 +1,102 @@
+#pragma once
+
+#include "context.hpp"
+
+namespace gemmery::amdgpu {
+
+/// The operands of an instruction that a rule looks at. Tables spell them with hyphens.
+enum class Port : std::uint8_t {
+    results,        ///< VGPRs and AGPRs that it writes
+    sources,        ///< those that it reads
+    registers,      ///< either
+    accumulator,    ///< src2, or a result that it also reads
+    factors,        ///< the other sources
+    data,           ///< what it stores
+    scalar_results, ///< VCC, EXEC and M0 included
+    scalar_sources, ///< all but the EXEC that the syntax does not show
+    lane_select,    ///< a scalar src1
+    exec_result,
+    vcc_result,
+    m0_result,
+    hardware_register, ///< that `s_setreg` or `s_getreg` names
+    none,              ///< the rule does not depend on operands
+};
+
+/// What counts as distance.
+enum class Clock : std::uint8_t { wait_states, valu, working_valu };
+
+/// How a consumer's operand lies on the producer's.
+enum class Overlap : std::uint8_t {
+    chain, ///< the same registers and the same mnemonic
+    swap,  ///< the same registers and another mnemonic
+    partial,
+};
+
+using PortSet = std::uint16_t;
+using RuleSet = std::uint64_t;
+
+template <typename Enum> constexpr unsigned bit(Enum value) { return 1U << static_cast<unsigned>(value); }
+
+PortSet ports_of(const Operand& operand, Units units);
+
+struct SpacingRule {
+    struct Distance {
+        Selector producers;
+        std::uint8_t value = 0;
+    };
+
+    Rule rule;
+    Selector after;
+    Selector before;
+    Port from = Port::none;
+    Port to = Port::none;
+    unsigned overlaps = ~0U;
+    Clock clock = Clock::wait_states;
+    std::vector<Distance> distances; ///< the largest that applies
+    std::vector<Distance> tolerated; ///< from this distance on, a fault is only a warning
+    std::unique_ptr<Snippet> filler; ///< one unit of distance; null for `s_nop`
+};
+
+struct SpacingProfile;
+
+/// The rules that start at one port of a producer and run on one clock.
+struct Trigger {
+    const SpacingProfile* producer = nullptr;
+    RuleSet rules = 0;
+    Port port = Port::none;
+    Clock clock = Clock::wait_states;
+    std::uint8_t life = 0; ///< their longest distance
+};
+
+struct SpacingProfile {
+    std::vector<Trigger> triggers;
+    PortSet trigger_ports = 0;
+    RuleSet obeys = 0;
+    std::array<std::uint8_t, 3> ticks{}; ///< by clock
+    bool is_nop = false;
+    bool names_hardware_register = false;
+    std::string_view mnemonic;
+    std::array<std::uint8_t, 64> distance{}; ///< as a producer, by rule
+    std::array<std::uint8_t, 64> tolerated{};
+};
+
+/// Table `hazards.spacing`.
+struct SpacingRules {
+    SpacingRules(HazardContext& context, const Value& table);
+
+    /// The rules that end at any of these ports.
+    RuleSet ending_at(PortSet ports) const;
+
+    std::vector<SpacingRule> rules;
+    Snippet nop;
+    Profiles<SpacingProfile> profiles;
+
+private:
+    SpacingRule read_rule(HazardContext& context, const Value& table);
+    std::vector<SpacingRule::Distance> read_distances(HazardContext& context, const Value& value);
+    void describe(const Subject& subject, SpacingProfile& profile) const;
+
+    std::array<RuleSet, static_cast<std::size_t>(Port::none) + 1> by_end_{};
+};
+
+} // namespace gemmery::amdgpu

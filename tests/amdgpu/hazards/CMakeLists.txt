@@ -1,0 +1,1 @@
+gemmery_add_tests(hazards FAMILY amdgpu TARGETS ${GEMMERY_GPUS})
