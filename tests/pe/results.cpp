@@ -1,6 +1,7 @@
 #include "pe_support.hpp"
 #include "programs/expect.hpp"
 #include "programs/random_program.hpp"
+#include "support/errors.hpp"
 
 #include <gemmery/core/program_file.hpp>
 
@@ -122,9 +123,8 @@ TEST_CASE("a chain that does not fit is tiled further, or refused with the sizes
 
     const auto faults = refusal(attention(40, 300'000), "");
     REQUIRE(faults.size() == 1);
-    CHECK(faults[0].message.find("1x300000 of 'scores' must be on chip at once, in 1200000 bytes") !=
-          std::string::npos);
-    CHECK(faults[0].message.find("a PE has 1048576") != std::string::npos);
+    CHECK_SAYS(faults[0].message, "1x300000 of 'scores' must be on chip at once, in 1200000 bytes");
+    CHECK_SAYS(faults[0].message, "a PE has 1048576");
 }
 
 TEST_CASE("a refusal names each parameter at fault") {
