@@ -1,0 +1,94 @@
+#include "commands.hpp"
+
+#include <gemmery/core/library.hpp>
+
+#include <fmt/format.h>
+
+namespace gemmery::cli {
+namespace {
+
+struct LibraryCommand {
+    explicit LibraryCommand(Parser parser) {
+        parser.option("files", "FILE", files,
+                      "hipblaslt-bench logs, and Tensile logic files or benchmark configs (*.yaml)", Need::required);
+        parser.option("-o,--output", "DIR", directory, "Where the code objects and index.json go", Need::required);
+        parser.option("--target", "T", options.targets, "For logs and configs: a name from `gemmery targets`, or all");
+        parser.flag("--verify", options.verify, "Check and emulate each distinct kernel");
+        parser.option("--threads", "N", options.threads, "(one for each core)");
+        parser.flag("--bias_vector", bias, "Build Tensile's problem types with a bias");
+        parser.option("--bias_type", "TYPE", bias_types, "Of that bias; a variant for each (that of D)");
+        parser.option("--activation_type", "NAME", activations, "Build them with this activation; a variant for each");
+        parser.flag("--scaleAlpha_vector", alpha_vector, "Build them with the alpha vector");
+    }
+
+    /// Each bias type with each activation.
+    std::vector<std::string> variants() const {
+        if (!bias && !bias_types.empty())
+            throw bad_input("--bias_type needs --bias_vector");
+        std::vector<std::vector<std::string>> rows(1);
+        const auto cross = [&](std::string_view flag, const std::vector<std::string>& values) {
+            if (!values.empty())
+                for (const std::vector<std::string>& row : std::exchange(rows, {}))
+                    for (const std::string& value : values)
+                        rows.emplace_back(row).push_back(fmt::format("{} {}", flag, value));
+        };
+        if (bias)
+            rows.front().emplace_back("--bias_vector");
+        if (alpha_vector)
+            rows.front().emplace_back("--scaleAlpha_vector");
+        cross("--bias_type", bias_types);
+        cross("--activation_type", activations);
+        std::vector<std::string> result;
+        for (const std::vector<std::string>& row : rows)
+            if (!row.empty())
+                result.push_back(fmt::format("{}", fmt::join(row, " ")));
+        return result;
+    }
+
+    std::vector<std::string> files;
+    std::string directory;
+    LibraryOptions options;
+    bool bias = false;
+    bool alpha_vector = false;
+    std::vector<std::string> bias_types;
+    std::vector<std::string> activations;
+};
+
+void show(const Session& session, const LibraryReport& report, bool verify) {
+    for (const Diagnostic& diagnostic : report.diagnostics)
+        Session::report(diagnostic);
+    for (const SourceSummary& source : report.sources) {
+        session.print("{} on {}: {} built", source.file, source.target, source.built);
+        for (const auto& [count, what] : {std::pair(source.retiled, "of them with another tile"),
+                                          {source.dropped, "dropped as invalid"},
+                                          {source.refused, "refused"}})
+            if (count > 0)
+                session.print(", {} {}", count, what);
+        session.print("{}{}\n", source.variants.empty() ? "" : "; variants: ", fmt::join(source.variants, ", "));
+    }
+    for (const CodeObjectSummary& object : report.code_objects)
+        session.print("{}: {} kernels{} for {} sizes, {} bytes\n", object.path, object.kernels,
+                      verify ? fmt::format(" ({} verified)", object.verified) : "", object.sizes, object.bytes);
+    session.result(report.describe());
+}
+
+} // namespace
+
+Command library_command(Parser& program) {
+    const Parser parser = program.subcommand("library", "Build a kernel library from hipBLASLt logs or Tensile's files",
+                                             "gemmery library hipblaslt.log --target gfx950 --verify -o lib");
+    const auto command = std::make_shared<LibraryCommand>(parser);
+    return {parser, [command](Session& session) {
+                LibraryOptions options = command->options;
+                options.variants = command->variants();
+                const LibraryReport report = [&] {
+                    ProgressBar bar("building");
+                    options.progress = std::ref(bar);
+                    return build_library(session.registry, command->files, command->directory, options);
+                }();
+                show(session, report, options.verify);
+                return report.status;
+            }};
+}
+
+} // namespace gemmery::cli

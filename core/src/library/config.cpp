@@ -1,0 +1,182 @@
+// Tensile's benchmark configs: problem types, each with groups of forked parameters and sizes.
+
+#include "library/source.hpp"
+
+#include <gemmery/text.hpp>
+
+#include <algorithm>
+
+namespace gemmery::library {
+namespace {
+
+constexpr std::size_t most_sizes = 100'000;
+constexpr std::size_t most_variants = 1024;
+
+/// Calls `visit` with each key and value of a list of mappings.
+void for_each_pair(const Node& list, auto visit) {
+    for (const Node::Entry& item : list.list())
+        for (const auto& [key, value] : item->map())
+            visit(key, *value);
+}
+
+Error too_many_sizes(const Node& node) {
+    return bad_input(node.place(), "a benchmark group may have at most {} sizes", most_sizes);
+}
+
+/// [v], [low, high], [low, step, high] or [low, step, growth, high].
+std::vector<std::int64_t> progression(const Node& item) {
+    const std::size_t length = item.list().size();
+    const std::int64_t low = item.at(0).integer();
+    const std::int64_t high = item.at(length - 1).integer();
+    std::int64_t step = length > 2 ? item.at(1).integer() : low;
+    const std::int64_t growth = length > 3 ? item.at(2).integer() : 0;
+    constexpr std::int64_t largest = std::int64_t{1} << 31;
+    if (length == 1)
+        return {low};
+    if (length > 4 || low < 0 || high < low || step < 1 || growth < 0 || std::max({high, step, growth}) > largest)
+        throw bad_input(item.place(),
+                        "a range is [value], [low, high], [low, step, high] or [low, step, growth, high], "
+                        "rising and below 2^31");
+    std::vector<std::int64_t> values;
+    for (std::int64_t value = low; value <= high; value += step, step += growth) {
+        if (values.size() == most_sizes)
+            throw too_many_sizes(item);
+        values.push_back(value);
+    }
+    return values;
+}
+
+void add_range(const Node& range, std::vector<GemmSize>& sizes) {
+    const auto items = range.list().first(std::min<std::size_t>(range.list().size(), 4));
+    std::vector<std::vector<std::int64_t>> rows(1);
+    for (const Node::Entry& item : items) {
+        const bool repeats = item->kind() == Node::Kind::scalar;
+        if (repeats && static_cast<std::size_t>(item->integer()) >= rows.front().size())
+            throw bad_input(item->place(), "a bare number in a range must be the index of an earlier item");
+        const std::vector<std::int64_t> values = repeats ? std::vector<std::int64_t>(1) : progression(*item);
+        if (sizes.size() + rows.size() * values.size() > most_sizes)
+            throw too_many_sizes(range);
+        for (const std::vector<std::int64_t>& row : std::exchange(rows, {}))
+            for (const std::int64_t value : values)
+                rows.emplace_back(row).push_back(repeats ? row[item->integer()] : value);
+    }
+    for (const std::vector<std::int64_t>& row : rows)
+        sizes.push_back(size_of(row, range.place()));
+}
+
+std::vector<GemmSize> sizes_of(const Node& list) {
+    std::vector<GemmSize> sizes;
+    for_each_pair(list, [&](std::string_view kind, const Node& value) {
+        if (kind == "Range")
+            add_range(value, sizes);
+        else if (kind == "Exact" || kind == "ExactList" || kind == "ExactDict")
+            sizes.push_back(size_of(value.kind() == Node::Kind::map ? value["sizes"] : value));
+        else if (kind != "MinStride")
+            throw bad_input(value.place(), "a problem size is Exact or Range, not {}", kind);
+        if (sizes.size() > most_sizes)
+            throw too_many_sizes(value);
+    });
+    return sizes;
+}
+
+/// Each group of `Groups` is a list of mappings, whose values go together.
+void add_forks(const Node& parameters, std::vector<Fork>& forks) {
+    for_each_pair(parameters, [&](std::string_view name, const Node& values) {
+        if (values.list().empty())
+            throw bad_input(values.place(), "{} needs a list of values", name);
+        if (name == "KernelLanguage")
+            return;
+        if (name != "Groups") {
+            Fork& fork = forks.emplace_back();
+            for (const Node::Entry& value : values.list())
+                fork.push_back({{std::string(name), value->setting()}});
+            return;
+        }
+        for (const Node::Entry& group : values.list()) {
+            Fork& fork = forks.emplace_back();
+            group->at(0);
+            for (const Node::Entry& together : group->list()) {
+                std::vector<Setting>& settings = fork.emplace_back();
+                for (const auto& [key, value] : together->map())
+                    settings.push_back({std::string(key), value->setting()});
+            }
+        }
+    });
+}
+
+/// The epilogues that a group lists, as flags: each bias type with each activation.
+class Variants {
+public:
+    Variants(const Node& type, Source& source) : type_(type), source_(source) {}
+
+    void read(std::string_view key, const Node& values) {
+        for (const Node::Entry& value : values.list())
+            source_.attempt(value->place(), [&] { read_one(key, *value); });
+    }
+
+    std::vector<std::string> flags() const {
+        const std::set<std::string> none{""};
+        std::vector<std::string> result;
+        if (biases_.empty() && activations_.empty())
+            return result;
+        for (const std::string& bias : biases_.empty() ? none : biases_)
+            for (const std::string& activation : activations_.empty() ? none : activations_)
+                result.push_back(bias + (bias.empty() || activation.empty() ? "" : " ") + activation);
+        return result;
+    }
+
+private:
+    void read_one(std::string_view key, const Node& value) {
+        if (activations_.size() == most_variants)
+            throw bad_input("a group may list at most {} activations", most_variants);
+        if (key == "BiasTypeArgs" && !type_.optional("UseBias").is_off())
+            biases_.insert(bias_flags(value));
+        else if (key == "ActivationArgs" && !type_.optional("Activation").is_off())
+            for_each_pair(value, [&](std::string_view field, const Node& name) {
+                if (const std::string word = lower_case(name.setting()); field == "Enum")
+                    activations_.insert(word == "none" ? "" : "--activation_type " + word);
+            });
+        else if ((key == "FactorDimArgs" || key == "BiasDimArgs") && !value.is_off())
+            throw bad_input("{}: a bias or alpha vector along N would change the result, and is not supported", key);
+    }
+
+    const Node& type_;
+    Source& source_;
+    std::set<std::string> biases_, activations_;
+};
+
+Request read_group(const Node& type, const Node& group, std::span<const std::string> asked, Source& source) {
+    // Tensile splits K only when told to. Other parameters that are not listed are chosen.
+    Request request{.place = group.place(), .forks = {Fork{{{"GlobalSplitU", "1"}}}}};
+    add_forks(group.optional("BenchmarkCommonParameters"), request.forks);
+    add_forks(group.optional("ForkParameters"), request.forks);
+    Variants listed(type, source);
+    for_each_pair(group["BenchmarkFinalParameters"], [&](std::string_view key, const Node& values) {
+        if (key == "ProblemSizes")
+            std::ranges::copy(sizes_of(values), std::back_inserter(request.sizes));
+        else
+            listed.read(key, values);
+    });
+    std::vector<std::string> variants = listed.flags();
+    variants.insert(variants.end(), asked.begin(), asked.end());
+    request.variants = problems_of(type, variants, source);
+    return request;
+}
+
+} // namespace
+
+void read_config(const Node& root, std::span<const std::string> variants, Source& source) {
+    source.format = Format::config;
+    source.chip = root.optional("LibraryLogic").optional("ArchitectureName").setting();
+    for (const Node::Entry& problem : root["BenchmarkProblems"].list())
+        source.attempt(problem->place(), [&] {
+            const Node& type = problem->at(0);
+            flags_of_problem_type(type); // so that a type that we refuse is refused once
+            problem->at(1);
+            for (const Node::Entry& group : problem->list().subspan(1))
+                source.attempt(group->place(),
+                               [&] { source.requests.push_back(read_group(type, *group, variants, source)); });
+        });
+}
+
+} // namespace gemmery::library

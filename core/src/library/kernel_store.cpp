@@ -1,0 +1,119 @@
+#include "library/kernel_store.hpp"
+
+#include <gemmery/core/json.hpp>
+#include <gemmery/core/run.hpp>
+
+#include <algorithm>
+
+namespace gemmery::library {
+namespace {
+
+/// Of all that decides a kernel's bytes. Among a million kernels, the odds of a collision are 1 in 10^7.
+std::uint64_t hash_of(const Kernel& kernel) {
+    std::vector<std::uint64_t> words{kernel.threads, kernel.shared_bytes};
+    const auto pack = [](auto... bytes) {
+        std::uint64_t word = 0;
+        ((word = word << 8 | static_cast<std::uint8_t>(bytes)), ...);
+        return word;
+    };
+    for (const Block& block : kernel.blocks) {
+        words.push_back(block.instructions.size());
+        for (const Instruction& instruction : block.instructions) {
+            words.push_back(static_cast<std::uint64_t>(instruction.opcode) << 32 | instruction.operands.size());
+            for (const Operand& operand : instruction.operands) {
+                words.push_back(pack(operand.kind, operand.role, operand.access, operand.flags, operand.range().space));
+                words.push_back(operand.value());
+            }
+        }
+    }
+    std::string bytes(reinterpret_cast<const char*>(words.data()), words.size() * sizeof(std::uint64_t));
+    for (const ArgumentSlot& slot : kernel.arguments)
+        bytes += fmt::format("{} {} {} {};", slot.name, static_cast<int>(slot.type), slot.offset, slot.size);
+    return std::hash<std::string>{}(bytes + to_json(kernel.attributes, -1));
+}
+
+std::vector<GemmProblem> trials(const GemmProblem& problem, const Value& parameters) {
+    const auto parameter = [&](std::string_view name, std::int64_t otherwise) {
+        const Value* value = parameters.find(name);
+        return value != nullptr ? value->integer() : otherwise;
+    };
+    constexpr std::int64_t trips = 5;
+    const std::int64_t depth = parameter("DepthU", 32);
+    std::vector<GemmProblem> problems;
+    // The rounder one is for kernels that cannot take odd sizes.
+    for (const std::int64_t edge : {13, 8}) {
+        GemmProblem small = GemmSize{parameter("MacroTile0", 64) + edge, parameter("MacroTile1", 64) + edge,
+                                     (trips + parameter("GlobalSplitU", 1) - 1) * depth + edge}
+                                .applied_to(problem);
+        for (GemmMatrix* matrix : {&small.a, &small.b, &small.c, &small.d})
+            *matrix = {matrix->type};
+        small.alpha = 2;
+        small.beta = -1;
+        problems.push_back(small);
+    }
+    constexpr double most_products = 1e10;
+    if (const auto [m, n, k, batch] = GemmSize::of(problem); 1.0 * m * n * k * batch <= most_products)
+        problems.push_back(problem);
+    return problems;
+}
+
+} // namespace
+
+KernelStore::KernelStore(const Target& target) : target_(target), linker_(codec_of(target).linker()) {}
+
+Module KernelStore::generate(const Plan& plan, LaunchRecipe& recipe) const {
+    Module module = gemmery::generate(target_, plan);
+    for (Kernel& kernel : module.kernels) {
+        const std::string name = fmt::format("{}_{:016x}", kernel.name, hash_of(kernel));
+        for (LaunchRecipe::Step& step : recipe.steps)
+            if (step.kernel == kernel.name)
+                step.kernel = name;
+        kernel.name = name;
+    }
+    return module;
+}
+
+std::size_t KernelStore::add(const Module& module) {
+    std::size_t added = 0;
+    for (const Kernel& kernel : module.kernels) {
+        std::unique_lock lock(mutex_);
+        if (!names_.insert(kernel.name).second)
+            continue;
+        ++added;
+        if (linker_) {
+            lock.unlock();
+            linker_->add(kernel);
+        } else {
+            unlinked_.kernels.push_back(kernel);
+        }
+    }
+    return added;
+}
+
+std::string KernelStore::finish() {
+    if (linker_)
+        return linker_->finish();
+    std::ranges::sort(unlinked_.kernels, {}, &Kernel::name);
+    return codec_of(target_).encode(unlinked_);
+}
+
+Verification verify_solution(const Target& target, const GemmProblem& problem, const Value& description,
+                             const Module& module, const LaunchRecipe& recipe) {
+    const Codec& codec = codec_of(target);
+    const SourceFile image{module.kernels.front().name + std::string(codec.binary_ending()), codec.encode(module)};
+    try {
+        for (const GemmProblem& trial : trials(problem, description["parameters"])) {
+            const Program program = make_program(trial, target);
+            if (!try_resolve(recipe, program))
+                continue;
+            RunResult result =
+                run(target, program, image, recipe, {.small_integers = true, .execution = {.threads = 1}});
+            return {result.status, std::move(result.findings)};
+        }
+    } catch (const Error& error) {
+        return {Status::incomplete, {error.diagnostics().begin(), error.diagnostics().end()}};
+    }
+    return {Status::incomplete, {{.message = "it takes no size that is small enough to emulate", .rule = "verify"}}};
+}
+
+} // namespace gemmery::library

@@ -1,0 +1,190 @@
+// Tensile's problem types. They become GEMM flags, so that one parser judges every input.
+
+#include "library/source.hpp"
+
+#include <gemmery/text.hpp>
+
+#include <algorithm>
+
+namespace gemmery::library {
+namespace {
+
+struct DataType {
+    std::string_view number; ///< in logic files
+    std::string_view letters;
+    std::string_view name;
+    std::string_view a; ///< ours; empty if we lack it
+    std::string_view b = a;
+};
+
+// The 8-bit floats 11 to 14 are OCP in older files and FNUZ in newer ones, where 15 to 18 are OCP.
+// Each chip has one kind, which is what f8 and bf8 stand for.
+constexpr auto data_types = std::to_array<DataType>({
+    {"0", "S", "single", "f32"},
+    {"1", "D", "double", "f64"},
+    {"2", "C", "complexSingle"},
+    {"3", "Z", "complexDouble"},
+    {"4", "H", "half", "f16"},
+    {"5", "4xi8", "int8x4"},
+    {"6", "I", "int32", "i32"},
+    {"7", "B", "bfloat16", "bf16"},
+    {"8", "I8", "int8", "i8"},
+    {"9", "I64", "int64"},
+    {"10", "X", "xfloat32"},
+    {"11", "F8", "float8", "f8"},
+    {"12", "B8", "bfloat8", "bf8"},
+    {"13", "F8B8", "float8Bfloat8", "f8", "bf8"},
+    {"14", "B8F8", "bfloat8Float8", "bf8", "f8"},
+    {"15", "F8", "float8", "f8"},
+    {"16", "B8", "bfloat8", "bf8"},
+    {"17", "F8B8", "float8Bfloat8", "f8", "bf8"},
+    {"18", "B8F8", "bfloat8Float8", "bf8", "f8"},
+    {"F8N", "F8N", "float8_fnuz", "f8_fnuz"},
+    {"B8N", "B8N", "bfloat8_fnuz", "bf8_fnuz"},
+});
+
+/// Keys that are read below, derived from those, or only about how Tensile passes arguments.
+/// Any other key must be off.
+constexpr auto understood_keys = std::to_array<std::string_view>({"Activation",
+                                                                  "ActivationComputeDataType",
+                                                                  "ActivationHPA",
+                                                                  "ActivationType",
+                                                                  "AllowNoFreeDims",
+                                                                  "AssignedDerivedParameters",
+                                                                  "Batched",
+                                                                  "BetaOnlyUseBias",
+                                                                  "BiasDataTypeList",
+                                                                  "BiasSrc",
+                                                                  "ComputeDataType",
+                                                                  "DestDataType",
+                                                                  "HighPrecisionAccumulate",
+                                                                  "OperationType",
+                                                                  "SilentHighPrecisionAccumulate",
+                                                                  "StridedBatched",
+                                                                  "SupportUserArgs",
+                                                                  "TotalIndices",
+                                                                  "TransposeA",
+                                                                  "TransposeB",
+                                                                  "UseBeta",
+                                                                  "UseBias",
+                                                                  "UseScaleAB",
+                                                                  "UseScaleAlphaVec",
+                                                                  "UseScaleCD"});
+constexpr auto understood_prefixes =
+    std::to_array<std::string_view>({"DataType", "Index", "Indices", "NumIndices", "Tensor", "Tile", "TLU"});
+
+Error unsupported(std::string_view key, const Node& value, std::string_view why = "") {
+    return {
+        Status::bad_input,
+        {{.place = value.place(),
+          .message = fmt::format("{}: {} would change the result, and is not supported{}", key, value.setting(), why),
+          .rule = std::string(key)}}};
+}
+
+const DataType& data_type(std::string_view key, const Node& value) {
+    const std::string& text = value.text();
+    const auto* type = std::ranges::find_if(data_types, [&](const DataType& known) {
+        return text == known.number || equal_ignoring_case(text, known.letters) ||
+               equal_ignoring_case(text, known.name);
+    });
+    if (type == data_types.end() || type->a.empty())
+        throw unsupported(key, value, type == data_types.end() ? "" : fmt::format(" ({})", type->name));
+    return *type;
+}
+
+const DataType& data_type_or(const Node& type, std::string_view key, const DataType& otherwise) {
+    const Node& value = type.optional(key);
+    return value.kind() == Node::Kind::null ? otherwise : data_type(key, value);
+}
+
+bool switch_or(const Node& type, std::string_view key, bool otherwise) {
+    const Node& value = type.optional(key);
+    return value.kind() == Node::Kind::null ? otherwise : !value.is_off();
+}
+
+void refuse_the_unknown(const Node& type) {
+    for (const auto& [key, value] : type.map()) {
+        const auto starts_it = [key = key](std::string_view prefix) { return key.starts_with(prefix); };
+        const bool plain_math = key == "F32XdlMathOp" && equal_ignoring_case(value->setting(), "S");
+        if (!value->is_off() && !plain_math && std::ranges::count(understood_keys, key) == 0 &&
+            std::ranges::none_of(understood_prefixes, starts_it))
+            throw unsupported(key, *value);
+    }
+    if (const Node& operation = type["OperationType"]; operation.text() != "GEMM")
+        throw unsupported("OperationType", operation);
+    if (!switch_or(type, "StridedBatched", true))
+        throw unsupported("StridedBatched", type["StridedBatched"], " (batches as arrays of pointers)");
+}
+
+std::string type_flags(const Node& type) {
+    const DataType& multiplied = data_type("DataType", type["DataType"]);
+    const std::string_view a = data_type_or(type, "DataTypeA", multiplied).a;
+    const std::string_view b = data_type_or(type, "DataTypeB", multiplied).b;
+    for (const auto& [key, stored, product] :
+         {std::tuple("DataTypeA", a, multiplied.a), {"DataTypeB", b, multiplied.b}})
+        if (stored != product && bits_of(parse_dtype(stored)) >= bits_of(parse_dtype(product)))
+            throw unsupported(key, type[key], " (rounding an operand to DataType)");
+
+    const DataType& result = data_type_or(type, "DestDataType", multiplied);
+    std::string_view compute = data_type_or(type, "ComputeDataType", result).a;
+    if (switch_or(type, "HighPrecisionAccumulate", false) && bits_of(parse_dtype(compute)) < 32)
+        compute = compute == "i8" ? "i32" : "f32";
+    return fmt::format("--a_type {} --b_type {} --c_type {} --d_type {} --compute_type {}", a, b, result.a, result.a,
+                       compute);
+}
+
+std::string scale_flags(const Node& type) {
+    std::string flags = switch_or(type, "UseScaleCD", false) ? " --scaleC --scaleD" : "";
+    const Node& scales = type.optional("UseScaleAB");
+    if (scales.is_off())
+        return flags;
+    if (equal_ignoring_case(scales.text(), "Vector"))
+        return flags + " --scaleA v --scaleB v";
+    if (equal_ignoring_case(scales.text(), "Scalar") || scales.setting() == "1")
+        return flags + " --scaleA s --scaleB s";
+    throw unsupported("UseScaleAB", scales);
+}
+
+std::string activation_flags(const Node& type) {
+    const Node& name = type.optional("ActivationType");
+    if (!switch_or(type, "Activation", false) || name.is_off() || name.text() == "all" ||
+        name.text() == "hipblaslt_all")
+        return "";
+    return " --activation_type=" + name.text();
+}
+
+} // namespace
+
+std::string flags_of_problem_type(const Node& type) {
+    refuse_the_unknown(type);
+    const auto letter = [&](std::string_view key, bool otherwise) {
+        return switch_or(type, key, otherwise) ? 'T' : 'N';
+    };
+    return fmt::format("{} --transA {} --transB {}{}{}", type_flags(type), letter("TransposeA", false),
+                       letter("TransposeB", true), scale_flags(type), activation_flags(type));
+}
+
+std::string bias_flags(const Node& type) {
+    return fmt::format("--bias_vector --bias_type {}", data_type("BiasTypeArgs", type).a);
+}
+
+std::vector<GemmProblem> problems_of(const Node& type, std::span<const std::string> variants, Source& source) {
+    static const std::array<std::string, 1> plain;
+    const std::string flags = flags_of_problem_type(type);
+    std::vector<GemmProblem> problems;
+    for (const std::string& variant : variants.empty() ? plain : variants)
+        source.attempt(type.place(), [&] {
+            const GemmProblem problem = parse_gemm(flags + " " + variant);
+            for (const auto& [key, used] :
+                 {std::pair("UseBias", problem.bias), {"UseScaleAlphaVec", problem.alpha_vector}})
+                if (used && type.optional(key).setting() == "2")
+                    throw unsupported(key, type[key], " (a vector along N)");
+            if (std::ranges::count(problems, problem) > 0)
+                return;
+            problems.push_back(problem);
+            source.variants.insert(variant.empty() ? "plain" : variant);
+        });
+    return problems;
+}
+
+} // namespace gemmery::library
