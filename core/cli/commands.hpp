@@ -19,9 +19,9 @@ Command compile_command(Parser& program);
 Command run_command(Parser& program);
 [[gnu::weak]] Command check_command(Parser& program);
 [[gnu::weak]] Command exec_command(Parser& program);
-[[gnu::weak]] Command time_command(Parser& program);
+Command time_command(Parser& program);
 [[gnu::weak]] Command report_command(Parser& program);
-[[gnu::weak]] Command library_command(Parser& program);
-[[gnu::weak]] Command plugin_command(Parser& program);
+Command library_command(Parser& program);
+Command plugin_command(Parser& program);
 
 } // namespace gemmery::cli

@@ -46,7 +46,7 @@ std::shared_ptr<const Plugin> load_plugin(const fs::path& file) {
     require_whole(file);
     // Plans, observers and exceptions can all outlive the registry, and each points into the module.
     constexpr auto keep_loaded = static_cast<boost::dll::load_mode::type>(RTLD_NODELETE);
-    const boost::dll::shared_library module(file, boost::dll::load_mode::rtld_lazy | keep_loaded);
+    const boost::dll::shared_library module(file, boost::dll::load_mode::rtld_now | keep_loaded);
     if (!module.has(entry_symbol))
         throw bad_input("{} lacks the symbol {}; add GEMMERY_PLUGIN(YourClass)", file.string(), entry_symbol);
     const auto& entry = module.get<const GemmeryPluginEntry>(entry_symbol);

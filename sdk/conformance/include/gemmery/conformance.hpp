@@ -1,0 +1,27 @@
+#pragma once
+
+#include <gemmery/core/registry.hpp>
+#include <gemmery/plugin.hpp>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gemmery::conformance {
+
+enum class Result : std::uint8_t { passed, failed, skipped };
+
+struct Outcome {
+    std::string_view check; ///< table, plans, observers, determinism, text or results
+    Result result = Result::passed;
+    std::string detail; ///< what was tried, what went wrong, or why nothing could be tried
+};
+
+/// Holds a target to the promises of the SDK's headers, on a fixed set of small jobs. It may refuse
+/// any of them but not all.
+std::vector<Outcome> check(const Plugin& plugin, const Capabilities& capabilities);
+/// Throws if the target is not registered.
+std::vector<Outcome> check(const Registry& registry, std::string_view id);
+
+} // namespace gemmery::conformance

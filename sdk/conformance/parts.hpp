@@ -1,0 +1,27 @@
+#pragma once
+
+#include <gemmery/target.hpp>
+
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace gemmery::conformance {
+
+struct Job {
+    std::string name;
+    Program program;
+};
+
+std::vector<Job> sample_jobs(const Target& target);
+
+/// Feeds the kernel to the target's observers. Returns how many there were.
+std::size_t check_observers(const Target& target, const Kernel& kernel);
+
+/// A check fails by throwing anything, its target's own exceptions included.
+template <typename... Args> void require(bool promise, fmt::format_string<Args...> otherwise, Args&&... args) {
+    if (!promise)
+        throw std::runtime_error(fmt::format(otherwise, std::forward<Args>(args)...));
+}
+
+} // namespace gemmery::conformance

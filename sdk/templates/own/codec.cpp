@@ -1,0 +1,135 @@
+// The output format is text: `kernel NAME TILE`, then labels and instructions, one to a line.
+
+#include "chip.hpp"
+
+#include <gemmery/text.hpp>
+
+#include <algorithm>
+#include <sstream>
+
+namespace chip {
+namespace {
+
+using Words = std::vector<std::string_view>;
+
+class Reader {
+public:
+    Reader(const Machine& machine, const SourceFile& file) : machine_(machine), file_(file) { place_.file = file.name; }
+
+    Module read() && {
+        module_.files = {file_.name};
+        std::istringstream lines(file_.contents);
+        for (std::string line; std::getline(lines, line);) {
+            ++place_.line;
+            if (const Words words = split(line, " ,\t\r"); !words.empty())
+                read_line(words);
+        }
+        if (module_.origins.empty())
+            throw bad_input(place_, "the file holds no instruction");
+        return std::move(module_);
+    }
+
+private:
+    void read_line(const Words& words) {
+        if (words.size() == 3 && words[0] == "kernel") {
+            Kernel& kernel = module_.kernels.emplace_back();
+            kernel.name = words[1];
+            kernel.attributes.set("tile", number(words[2], machine_.largest_tile));
+            kernel.blocks.emplace_back();
+        } else if (module_.kernels.empty()) {
+            throw bad_input(place_, "expected 'kernel NAME TILE'");
+        } else if (words.size() == 1 && words[0].ends_with(':')) {
+            blocks().emplace_back().label = words[0].substr(0, words[0].size() - 1);
+        } else {
+            read_instruction(words);
+        }
+    }
+
+    void read_instruction(const Words& words) {
+        const Form* form = find_form(words[0]);
+        if (form == nullptr || words.size() != 1 + form->operands.size())
+            throw bad_input(place_, "there is no instruction '{}' with {} operands", words[0], words.size() - 1);
+        std::vector<Term> terms;
+        terms.reserve(form->operands.size());
+        for (const char kind : form->operands)
+            terms.push_back(term(kind, words[terms.size() + 1]));
+        if (!blocks().back().instructions.empty() && blocks().back().instructions.back().flow != Flow::next)
+            blocks().emplace_back();
+        module_.origins.push_back({.line = place_.line});
+        blocks().back().instructions.emplace_back(make(form->name, terms)).origin =
+            static_cast<OriginId>(module_.origins.size());
+    }
+
+    Term term(char kind, std::string_view word) {
+        if (kind == 'n')
+            return number(word, UINT16_MAX);
+        if (kind != 'l')
+            return Range{tiles, VirtualId::none,
+                         number(word.starts_with('t') ? word.substr(1) : word, machine_.tile_registers - 1), 1};
+        const auto block = std::ranges::find(blocks(), word, &Block::label);
+        if (block == blocks().end())
+            throw bad_input(place_, "there is no earlier label '{}'", word);
+        return static_cast<std::uint32_t>(block - blocks().begin());
+    }
+
+    std::uint32_t number(std::string_view word, int most) const {
+        const int value = parse_number<int>(word).value_or(-1);
+        if (value < 0 || value > most)
+            throw bad_input(place_, "'{}' is not a number from 0 to {}", word, most);
+        return value;
+    }
+
+    std::vector<Block>& blocks() { return module_.kernels.back().blocks; }
+
+    const Machine& machine_;
+    const SourceFile& file_;
+    Place place_;
+    Module module_;
+};
+
+class TextCodec : public Codec {
+public:
+    explicit TextCodec(const Machine& machine) : machine_(machine) {}
+
+    std::string_view text_ending() const override { return ".tile"; }
+    std::string_view binary_ending() const override { return text_ending(); }
+    std::string encode(const Module& module) const override { return print(module); }
+    Module read(const SourceFile& file, const ReadOptions& /*options*/) const override {
+        return Reader(machine_, file).read();
+    }
+
+    std::string print(const Module& module) const override {
+        std::string text;
+        for (const Kernel& kernel : module.kernels) {
+            text += fmt::format("kernel {} {}\n", kernel.name, kernel.attributes["tile"].integer());
+            for (const Block& block : kernel.blocks) {
+                text += block.label.empty() ? "" : block.label + ":\n";
+                for (const Instruction& instruction : block.instructions)
+                    text += "    " + print(kernel, instruction) + "\n";
+            }
+        }
+        return text;
+    }
+
+    std::string print(const Kernel& kernel, const Instruction& instruction) const override {
+        std::string text(form_of(instruction).name);
+        for (const Operand& operand : instruction.operands) {
+            text += &operand == instruction.operands.begin() ? " " : ", ";
+            switch (operand.kind) {
+            case Operand::Kind::range: text += fmt::format("t{}", operand.range().first); break;
+            case Operand::Kind::block: text += kernel.blocks[operand.value()].label; break;
+            case Operand::Kind::immediate: text += std::to_string(operand.value()); break;
+            }
+        }
+        return text;
+    }
+
+private:
+    Machine machine_;
+};
+
+} // namespace
+
+std::unique_ptr<Codec> make_codec(const Machine& machine) { return std::make_unique<TextCodec>(machine); }
+
+} // namespace chip

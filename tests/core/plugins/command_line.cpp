@@ -1,0 +1,102 @@
+#include "toy.hpp"
+
+#include <gemmery/core/json.hpp>
+
+using namespace gemmery;
+namespace fs = std::filesystem;
+
+namespace {
+
+Value json_of(const test::CommandResult& result) { return parse_json({"output", result.output}); }
+
+} // namespace
+
+TEST_CASE("bad usage gets one line and its exit status, and writes no file") {
+    const test::ToyDirectory directory;
+    const std::string output = " -o " + directory.path("k.s");
+    const std::vector<std::tuple<std::string, int, std::string>> cases{
+        {"", 2, "name a command"},
+        {"complie", 2, "did you mean 'compile'?"},
+        {"compile" + output, 2, "--target is required"},
+        {"compile --target toy -m 0" + output, 2, "-m must be from 1"},
+        {"compile --target toy --frob 1" + output, 2, "unknown flag --frob"},
+        {"compile --target toy --set Tyle=4" + output, 2, "did you mean 'Tile'?"},
+        {"compile --target toy --set Tile=4 --set tile=8" + output, 2, "Tile is set to both 4 and 8"},
+        {"compile --target toy --set Tile" + output, 2, "Name=Value"},
+        {"compile --target toy -m 4 configs/programs/pv.toml" + output, 2, "the whole job"},
+        {"compile --target toy -r bf16" + output, 2, "no registered target accepts this job [DataType]"},
+        {"compile --target toy -o " + directory.path("k.exe"), 2, "must end in .tile or .s"},
+        {"compile --target gfx950" + output, 3, "gfx950 not registered"},
+        {"plan --target toy --top -1", 2, "--top"},
+        {"run --target toy", 4, "has no executor"},
+    };
+    for (const auto& [arguments, status, message] : cases) {
+        const test::CommandResult result = directory.command(arguments + " 2>&1");
+        CHECK_SAYS(result.output, message);
+        CHECK(result.status == status);
+        CHECK(std::ranges::count(result.output, '\n') == 1);
+        CHECK(json_of(directory.command(arguments + " --json 2>/dev/null"))["status"].integer() == status);
+    }
+    CHECK(std::distance(fs::directory_iterator(directory.path()), {}) == 1);
+}
+
+TEST_CASE("compile writes the kernel and its launch file") {
+    const test::ToyDirectory directory;
+    REQUIRE(directory
+                .command("compile --target toy -m 100 -n 7 --alpha -1.5 --set Tile=32 -o '" +
+                         directory.path("my k.tile") + "'")
+                .status == 0);
+    CHECK_SAYS(test::read_file(directory.path("my k.tile")), "wait\n    gemm t");
+    const Value file = parse_json({"json", test::read_file(directory.path("my k.json"))});
+    const Value& launch = file["launches"].items().front();
+    CHECK(to_json(launch["grid"], -1) == "[4,1,1]\n");
+    CHECK(launch["args"].items()[0]["buffer"].text() == "A");
+    CHECK(std::ranges::any_of(launch["args"].items(), [](const Value& argument) {
+        return argument["name"].text() == "alpha" && argument["value"].number() == -1.5;
+    }));
+    CHECK(to_json(file["buffers"]["D"], -1) ==
+          R"({"bytes":1400,"dtype":"f16","role":"output","shape":[100,7],"strides":[1,100]})"
+          "\n");
+}
+
+TEST_CASE("--target all passes over a missing plugin and says so") {
+    const test::ToyDirectory directory;
+    directory.add("lost", "isa = [0, 1, 0]\nplugin = 'lost'\nin_all = true");
+    const test::CommandResult result = directory.command("plan --target all");
+    CHECK(result.status == 0);
+    CHECK_SAYS(result.output, "skipped: lost not registered: its plugin gemmery_lost.so");
+    CHECK_SAYS(result.output, "gemm on toy");
+    CHECK_SAYS(directory.command("targets").output, "skipped: lost not registered");
+    CHECK(json_of(directory.command("plan --json --target all")).items()[1]["parameters"]["Tile"].integer() == 64);
+    CHECK(json_of(directory.command("targets toy --json"))["largest_tile"].integer() == 64);
+}
+
+TEST_CASE("plugins are found on GEMMERY_PLUGIN_PATH, and never in the current directory") {
+    const test::ToyDirectory directory;
+    const auto targets = [&](const std::string& path) {
+        return test::shell(fmt::format("cd '{}' && GEMMERY_PLUGIN_PATH='{}' '{}' targets", directory.path(), path,
+                                       test::program_path()))
+            .output;
+    };
+    CHECK_SAYS(targets(directory.path() + ":" TEST_MODULES), "(0,7,0)");
+    CHECK(targets(":" TEST_MODULES ":").find("(0,7,0)") == std::string::npos);
+}
+
+TEST_CASE("a sibling from `plugin new` passes `plugin test`, and nothing is overwritten") {
+    const test::ToyDirectory directory;
+    const std::string command = "plugin new Twin --isa 0,7,1 --from toy -o " + directory.path("twin") + " 2>&1";
+    REQUIRE(directory.command(command).status == 0);
+    const test::CommandResult result = directory.command("plugin test twin --plugin-dir " + directory.path("twin"));
+    CHECK(result.status == 0);
+    CHECK_SAYS(result.output, "results      skipped  twin has no executor");
+    CHECK_SAYS(directory.command(command).output, "is not an empty directory");
+    CHECK(directory.command("plugin new '../x' --isa 0,7,1 -o " + directory.path("x") + " 2>&1").status == 2);
+}
+
+TEST_CASE("each command's help has an example") {
+    for (const char* command :
+         {"", "targets", "plan", "compile", "run", "time", "library", "plugin new", "plugin test"})
+        CHECK_SAYS(test::gemmery(fmt::format("{} --help", command)).output,
+                   fmt::format("Example:\n  gemmery {}", command));
+    CHECK_SAYS(test::gemmery("--version").output, "gemmery 0.");
+}

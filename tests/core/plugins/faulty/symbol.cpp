@@ -1,0 +1,1 @@
+extern "C" const int some_other_symbol = 0;

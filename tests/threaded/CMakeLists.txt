@@ -1,0 +1,1 @@
+gemmery_add_tests(threaded TARGETS ${GEMMERY_TARGETS})
