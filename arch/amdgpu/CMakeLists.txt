@@ -9,7 +9,8 @@ target_include_directories(gemmery_amdgpu PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRE
 target_include_directories(gemmery_amdgpu SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(gemmery_amdgpu PUBLIC gemmery::sdk PRIVATE ${llvm_libraries})
 # A host may have loaded its own LLVM, so ours must stay invisible.
-target_link_options(gemmery_amdgpu PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections)
+target_link_options(gemmery_amdgpu PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/hidden_symbols.map)
 
 # The emulator's loops over lanes are marked for vectorising, and it ignores the host's floating-point exceptions.
 file(GLOB emulator_sources CONFIGURE_DEPENDS emulate/*.cpp)

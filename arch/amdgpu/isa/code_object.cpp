@@ -168,9 +168,12 @@ private:
     void read_notes(const Section& section) {
         llvm::Error error = llvm::Error::success();
         bool readable = true;
+        std::unordered_map<std::string, LoadedKernel*> by_symbol;
+        for (LoadedKernel& kernel : object_.kernels)
+            by_symbol.emplace(kernel.name + ".kd", &kernel);
         for (const auto& note : elf_->notes(section, error))
             if (note.getName() == "AMDGPU" && note.getType() == NT_AMDGPU_METADATA)
-                readable &= read_metadata(note.getDescAsStringRef(4), object_.kernels);
+                readable &= read_metadata(note.getDescAsStringRef(4), by_symbol);
         if (error || !readable)
             throw elf_.damaged(error ? llvm::toString(std::move(error)) : "its metadata cannot be read");
     }

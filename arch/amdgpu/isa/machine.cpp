@@ -24,6 +24,8 @@
 namespace gemmery::amdgpu::mc {
 namespace {
 
+constexpr std::size_t longest_instruction = 20;
+
 llvm::Triple triple() { return llvm::Triple("amdgcn-amd-amdhsa"); }
 
 Tables load_tables() {
@@ -60,13 +62,12 @@ bool has_feature(const llvm::MCSubtargetInfo& subtarget, std::string_view name) 
 std::string without_literal_codes(std::string_view bytes) {
     constexpr std::uint32_t literal_code = 255;
     constexpr std::uint32_t field = 0x1ff;
-    constexpr std::size_t longest = 20;
     std::string probe;
-    for (std::size_t at = 4; at + 4 <= std::min(bytes.size(), longest); at += 8)
+    for (std::size_t at = 4; at + 4 <= std::min(bytes.size(), longest_instruction); at += 8)
         for (const unsigned shift : {0U, 9U, 18U})
             if ((llvm::support::endian::read32le(&bytes[at]) >> shift & field) == literal_code) {
                 if (probe.empty())
-                    probe = bytes.substr(0, longest);
+                    probe = bytes.substr(0, longest_instruction);
                 llvm::support::endian::write32le(&probe[at],
                                                  llvm::support::endian::read32le(&probe[at]) ^ field << shift);
             }
@@ -93,9 +94,13 @@ struct Machine::Tools {
                          std::string_view bytes, llvm::MCInst& instruction) {
         if (!with)
             with.reset(tables.target.createMCDisassembler(subtarget, context));
+        // LLVM crashes where the bytes end before a literal does.
+        std::array<char, longest_instruction> padded{};
+        bytes.copy(padded.data(), padded.size());
         std::uint64_t size = 0;
-        const auto status = with->getInstruction(instruction, size, llvm::arrayRefFromStringRef(bytes), 0, comments);
-        return status == llvm::MCDisassembler::Fail ? 0 : static_cast<std::uint32_t>(size);
+        const auto status = with->getInstruction(
+            instruction, size, llvm::arrayRefFromStringRef({padded.data(), padded.size()}), 0, comments);
+        return status == llvm::MCDisassembler::Fail || size > bytes.size() ? 0 : static_cast<std::uint32_t>(size);
     }
 
     const Tables& tables;

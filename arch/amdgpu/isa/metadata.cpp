@@ -2,17 +2,14 @@
 
 #include "target_id.hpp"
 
+#include <llvm/ADT/SmallString.h>
 #include <llvm/ADT/StringExtras.h>
-#include <llvm/BinaryFormat/MsgPackDocument.h>
+#include <llvm/BinaryFormat/MsgPackReader.h>
 #include <llvm/BinaryFormat/MsgPackWriter.h>
 #include <llvm/Support/YAMLParser.h>
 
-#include <unordered_map>
-
 namespace gemmery::amdgpu {
 namespace {
-
-using llvm::msgpack::DocNode;
 
 constexpr std::uint32_t most_threads = 1024;
 
@@ -86,32 +83,97 @@ void write_message_pack(const Value& value, llvm::msgpack::Writer& writer) {
     }
 }
 
-DocNode* member(DocNode& node, llvm::StringRef key, llvm::msgpack::Type kind) {
-    if (node.isEmpty() || !node.isMap())
-        return nullptr;
-    const auto found = node.getMap().find(key);
-    return found != node.getMap().end() && !found->second.isEmpty() && found->second.getKind() == kind ? &found->second
-                                                                                                       : nullptr;
+/// Walks through MessagePack without building a tree. LLVM's own tree crashes on a damaged note.
+class Cursor {
+public:
+    explicit Cursor(std::string_view bytes) : reader_(bytes) {}
+
+    bool failed() const { return failed_; }
+
+    /// `visit` gets each key of a map, and must take or skip its value.
+    template <typename Visit> void each_entry(Visit visit) {
+        for (std::size_t left = length(Type::Map); left > 0 && !failed_; --left)
+            visit(text());
+    }
+    template <typename Visit> void each_item(Visit visit) {
+        for (std::size_t left = length(Type::Array); left > 0 && !failed_; --left)
+            visit();
+    }
+
+    /// Both give nothing for another kind of value: the assembler makes a boolean of the name N.
+    std::string_view text() {
+        const llvm::msgpack::Object value = skip();
+        return value.Kind == Type::String ? value.Raw : "";
+    }
+    std::uint32_t number() {
+        const llvm::msgpack::Object value = skip();
+        return value.Kind == Type::UInt ? static_cast<std::uint32_t>(std::min<std::uint64_t>(value.UInt, UINT32_MAX))
+                                        : 0;
+    }
+
+    llvm::msgpack::Object skip() {
+        const llvm::msgpack::Object first = next();
+        for (std::size_t left = children(first); left > 0 && !failed_; --left)
+            left += children(next());
+        return first;
+    }
+
+private:
+    using Type = llvm::msgpack::Type;
+
+    static std::size_t children(const llvm::msgpack::Object& value) {
+        return value.Kind == Type::Map ? 2 * value.Length : value.Kind == Type::Array ? value.Length : 0;
+    }
+
+    llvm::msgpack::Object next() {
+        llvm::msgpack::Object value;
+        failed_ |= !llvm::expectedToOptional(reader_.read(value)).value_or(false);
+        return failed_ ? llvm::msgpack::Object() : value;
+    }
+
+    std::size_t length(Type kind) {
+        const llvm::msgpack::Object value = next();
+        failed_ |= value.Kind != kind;
+        return failed_ ? 0 : value.Length;
+    }
+
+    llvm::msgpack::Reader reader_;
+    bool failed_ = false;
+};
+
+ArgumentMetadata read_argument(Cursor& cursor) {
+    ArgumentMetadata argument;
+    cursor.each_entry([&](std::string_view key) {
+        if (key == ".name" || key == ".value_kind")
+            (key == ".name" ? argument.name : argument.value_kind) = cursor.text();
+        else if (key == ".offset" || key == ".size")
+            (key == ".offset" ? argument.offset : argument.size) = cursor.number();
+        else if (key == ".pointee_align")
+            argument.pointee_align = cursor.number();
+        else
+            cursor.skip();
+    });
+    return argument;
 }
 
-std::string text_at(DocNode& node, llvm::StringRef key) {
-    const DocNode* found = member(node, key, llvm::msgpack::Type::String);
-    return found != nullptr ? found->getString().str() : "";
-}
-
-std::uint32_t number_at(DocNode& node, llvm::StringRef key) {
-    const DocNode* found = member(node, key, llvm::msgpack::Type::UInt);
-    return found != nullptr ? static_cast<std::uint32_t>(std::min<std::uint64_t>(found->getUInt(), UINT32_MAX)) : 0;
-}
-
-void read_kernel(DocNode& node, LoadedKernel& kernel) {
-    kernel.max_threads = number_at(node, ".max_flat_workgroup_size");
-    kernel.arguments.emplace();
-    if (DocNode* arguments = member(node, ".args", llvm::msgpack::Type::Array))
-        for (DocNode& argument : arguments->getArray())
-            kernel.arguments->push_back({text_at(argument, ".name"), text_at(argument, ".value_kind"),
-                                         number_at(argument, ".offset"), number_at(argument, ".size"),
-                                         number_at(argument, ".pointee_align")});
+void read_kernel(Cursor& cursor, const std::unordered_map<std::string, LoadedKernel*>& by_symbol) {
+    std::string symbol;
+    std::uint32_t max_threads = 0;
+    std::vector<ArgumentMetadata> arguments;
+    cursor.each_entry([&](std::string_view key) {
+        if (key == ".symbol")
+            symbol = cursor.text();
+        else if (key == ".max_flat_workgroup_size")
+            max_threads = cursor.number();
+        else if (key == ".args")
+            cursor.each_item([&] { arguments.push_back(read_argument(cursor)); });
+        else
+            cursor.skip();
+    });
+    if (const auto found = by_symbol.find(symbol); found != by_symbol.end()) {
+        found->second->max_threads = max_threads;
+        found->second->arguments = std::move(arguments);
+    }
 }
 
 } // namespace
@@ -177,18 +239,15 @@ std::string pack_module_metadata(std::string_view kernels, std::size_t count, st
     return bytes;
 }
 
-bool read_metadata(std::string_view note, std::span<LoadedKernel> kernels) {
-    llvm::msgpack::Document document;
-    if (!document.readFromBlob(note, false))
-        return false;
-    std::unordered_map<std::string, LoadedKernel*> by_symbol;
-    for (LoadedKernel& kernel : kernels)
-        by_symbol.emplace(kernel.name + ".kd", &kernel);
-    if (DocNode* listed = member(document.getRoot(), "amdhsa.kernels", llvm::msgpack::Type::Array))
-        for (DocNode& node : listed->getArray())
-            if (const auto found = by_symbol.find(text_at(node, ".symbol")); found != by_symbol.end())
-                read_kernel(node, *found->second);
-    return true;
+bool read_metadata(std::string_view note, const std::unordered_map<std::string, LoadedKernel*>& by_symbol) {
+    Cursor cursor(note);
+    cursor.each_entry([&](std::string_view key) {
+        if (key == "amdhsa.kernels")
+            cursor.each_item([&] { read_kernel(cursor, by_symbol); });
+        else
+            cursor.skip();
+    });
+    return !cursor.failed();
 }
 
 } // namespace gemmery::amdgpu

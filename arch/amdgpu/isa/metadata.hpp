@@ -4,7 +4,7 @@
 
 #include "descriptor.hpp"
 
-#include <span>
+#include <unordered_map>
 
 namespace gemmery::amdgpu {
 
@@ -18,6 +18,6 @@ std::string to_message_pack(const Value& metadata);
 std::string pack_module_metadata(std::string_view kernels, std::size_t count, std::string_view target_id);
 
 /// Adds what a note says to the kernels that it names. False if it is malformed.
-bool read_metadata(std::string_view note, std::span<LoadedKernel> kernels);
+bool read_metadata(std::string_view note, const std::unordered_map<std::string, LoadedKernel*>& by_symbol);
 
 } // namespace gemmery::amdgpu

@@ -26,8 +26,10 @@ std::vector<ArgumentSlot> slots_of(const std::vector<ArgumentMetadata>& argument
     return slots;
 }
 
+std::string name_of(const Root& root) { return root.name.empty() ? "code" : root.name; }
+
 Kernel describe(const Root& root) {
-    Kernel kernel{.name = root.name.empty() ? "code" : root.name};
+    Kernel kernel{.name = name_of(root)};
     kernel.attributes.set(attribute::wave_size, root.isa->wave_size());
     if (root.kernel == nullptr) {
         kernel.attributes.set(attribute::function, true);
@@ -94,7 +96,7 @@ private:
         if (after != object_.statements.begin() && after[-1].address >= root.address)
             diagnostic.place = {object_.files[after[-1].origin.file], after[-1].origin.line, after[-1].origin.column};
         if (object_.statement_at(address) == nullptr)
-            diagnostic.message = fmt::format("{}+{:#x}: {}", describe(root).name, address - root.address, what);
+            diagnostic.message = fmt::format("{}+{:#x}: {}", name_of(root), address - root.address, what);
         module_.gaps.push_back(std::move(diagnostic));
     }
 
@@ -283,6 +285,25 @@ private:
         module_.kernels.push_back(std::move(kernel));
     }
 
+    /// A clause must hold memory instructions alone, and an offset from the program counter is written
+    /// for the place where its instruction stands.
+    void pin(const Block& block, const Isa& isa) {
+        constexpr std::size_t offset_reach = 5;
+        const std::span<const Instruction> all = block.instructions;
+        for (std::size_t first = 0; first < all.size(); ++first) {
+            const std::string_view mnemonic = isa.info(all[first].opcode).mnemonic;
+            const std::span<const Instruction> rest = all.subspan(first + 1);
+            std::size_t count = mnemonic == "s_clause" ? (all[first].immediate(role::simm16) & 63) + 1 : 0;
+            if (mnemonic == "s_getpc_b64" || mnemonic == "s_get_pc_i64")
+                for (std::size_t i = 0; i < std::min(offset_reach, rest.size()); ++i)
+                    if (isa.info(rest[i].opcode).unit == Unit::salu &&
+                        std::ranges::count(rest[i].operands, flag::literal, &Operand::flags) != 0)
+                        count = i + 1;
+            for (const Instruction& instruction : rest.first(std::min(count, rest.size())))
+                module_.origins[static_cast<std::size_t>(instruction.origin) - 1].pinned = true;
+        }
+    }
+
     Block make_block(const Root& root, std::uint32_t first, std::uint32_t end) {
         const std::uint32_t address = code_.sites[first].address;
         Block block{.label = address != root.address ? label_at(address) : ""};
@@ -293,6 +314,8 @@ private:
         if (Instruction& last = block.instructions.back();
             marks_[end - 1].last && last.flow == Flow::next && code_.sites[end - 1].end() != root.end)
             last.flow = Flow::stop;
+        if (!object_.statements.empty())
+            pin(block, *root.isa);
         return block;
     }
 

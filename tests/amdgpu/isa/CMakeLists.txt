@@ -1,1 +1,1 @@
-gemmery_add_tests(isa GENERAL FAMILY amdgpu TARGETS ${GEMMERY_GPUS})
+gemmery_add_tests(isa GENERAL CLI FAMILY amdgpu TARGETS ${GEMMERY_GPUS})
