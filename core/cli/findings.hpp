@@ -1,0 +1,27 @@
+#pragma once
+
+#include <gemmery/core/check.hpp>
+
+namespace gemmery::cli {
+
+/// Says where findings are in the file that their module was read from.
+class FindingPrinter {
+public:
+    FindingPrinter(const Module& module, const Codec& codec) : module_(module), codec_(codec) {}
+
+    /// A function is checked once for each kernel that calls it. This keeps one of each finding in it.
+    void remove_repeats(std::vector<Finding>& findings) const;
+
+    Diagnostic diagnostic(const Finding& finding) const;
+    /// The diagnostic's JSON, with `kernel`, `offset`, `instruction` and `remedy`.
+    Value value(const Finding& finding) const;
+
+private:
+    const Origin& origin(const Instruction& instruction) const;
+    Diagnostic at(const Kernel& kernel, const Instruction& instruction, Severity severity, std::string message) const;
+
+    const Module& module_;
+    const Codec& codec_;
+};
+
+} // namespace gemmery::cli

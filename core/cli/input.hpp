@@ -1,0 +1,39 @@
+#pragma once
+
+#include "parser.hpp"
+#include "session.hpp"
+
+#include <gemmery/codec.hpp>
+
+namespace gemmery::cli {
+
+/// A user's assembly or code object, and all that its codec needs in order to read it.
+struct Input {
+    SourceFile file;
+    std::shared_ptr<const Target> target;
+    ReadOptions options;
+
+    /// Reads it once in a child process, and throws what that throws or dies of. After that, the file
+    /// is safe to give to the codec or the executor in this one.
+    void prove_readable() const;
+    /// Reads it with that proof first.
+    Module read() const;
+};
+
+/// The options -I, --defsym and --wave-size. It must stay where it is until the command has run.
+class InputOptions {
+public:
+    explicit InputOptions(Parser command);
+    InputOptions(const InputOptions&) = delete;
+    InputOptions& operator=(const InputOptions&) = delete;
+
+    /// The target is that of `--target`, which may be empty, with the features that the file names.
+    Input open(const Session& session, const std::string& path, const std::string& target) const;
+
+private:
+    std::vector<std::string> include_directories_;
+    std::vector<std::string> symbols_;
+    std::optional<int> wave_size_;
+};
+
+} // namespace gemmery::cli

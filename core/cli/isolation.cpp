@@ -1,0 +1,138 @@
+#include "isolation.hpp"
+
+#include <gemmery/core/json.hpp>
+
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <ctime>
+#include <utility>
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+namespace gemmery::cli {
+namespace {
+
+constexpr rlim_t base_seconds = 20;
+constexpr rlim_t bytes_per_second = 1 << 20;
+constexpr rlim_t base_memory = rlim_t{2} << 30;
+constexpr rlim_t memory_per_byte = 128;
+/// For a reader that waits rather than works, as on an included pipe.
+constexpr rlim_t wall_seconds_per_second = 10;
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr bool can_limit_memory = false; // a sanitizer reserves terabytes
+#else
+constexpr bool can_limit_memory = true;
+#endif
+
+void lower(int resource, rlimit limit, rlim_t to) {
+    limit.rlim_cur = std::min(limit.rlim_cur, to);
+    setrlimit(resource, &limit);
+}
+
+Diagnostic from_value(const Value& value) {
+    Diagnostic diagnostic{static_cast<Severity>(value["severity"].choice({"note", "warning", "error"})),
+                          {value["file"].text(), static_cast<std::uint32_t>(value["line"].integer()),
+                           static_cast<std::uint32_t>(value["column"].integer())},
+                          value["message"].text(),
+                          value["rule"].text()};
+    for (const Value& note : value["notes"].items())
+        diagnostic.notes.push_back(from_value(note));
+    return diagnostic;
+}
+
+[[noreturn]] void run_child(int pipe, const std::function<Value()>& work) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    lower(RLIMIT_CORE, {}, 0);
+    dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
+    Value answer = Value::table();
+    try {
+        answer.set("result", work());
+    } catch (const Error& error) {
+        answer.set("status", static_cast<int>(error.status())).set("errors", to_value(error.diagnostics()));
+    } catch (const std::bad_alloc&) {
+        std::abort(); // as LLVM does
+    } catch (const std::exception& error) {
+        answer.set("status", static_cast<int>(Status::incomplete));
+        answer.set("errors", to_value(Error(Status::incomplete, error.what()).diagnostics()));
+    }
+    const std::string text = to_json(answer, -1);
+    std::FILE* stream = fdopen(pipe, "w");
+    _exit(std::fwrite(text.data(), 1, text.size(), stream) == text.size() && std::fclose(stream) == 0 ? 0 : 1);
+}
+
+std::string cause_of_death(int status) {
+    switch (WIFSIGNALED(status) ? WTERMSIG(status) : 0) {
+    case SIGXCPU:
+    case SIGALRM: return "reading it passed the time limit; look for a huge repetition or an endless include";
+    case SIGABRT:
+    case SIGKILL: return "reading it passed the memory limit; look for a huge repetition or an endless include";
+    case SIGFPE: return "the assembler crashed on it; look for a division that overflows";
+    case SIGSEGV: return "the reader crashed on it; look for an expression that nests too deeply";
+    default: return "the reader gave up on it with a fatal error";
+    }
+}
+
+} // namespace
+
+Isolated::Isolated(std::string file, const std::function<Value()>& work) : file_(std::move(file)) {
+    std::array<int, 2> ends{};
+    std::fflush(stdout);
+    if (pipe(ends.data()) != 0 || (child_ = fork()) < 0)
+        throw Error(Status::incomplete, fmt::format("cannot start a process to read it: {}", std::strerror(errno)),
+                    {file_});
+    close(ends[child_ == 0 ? 0 : 1]);
+    if (child_ == 0)
+        run_child(ends[1], work);
+    pipe_ = ends[0];
+}
+
+Isolated::~Isolated() {
+    close(pipe_);
+    if (child_ > 0) {
+        kill(child_, SIGKILL);
+        waitpid(child_, nullptr, 0);
+    }
+}
+
+Value Isolated::wait() {
+    SourceFile answer{file_};
+    std::array<char, 1 << 16> buffer;
+    for (ssize_t size = 0; (size = read(pipe_, buffer.data(), buffer.size())) > 0;)
+        answer.contents.append(buffer.data(), size);
+    int status = 0;
+    waitpid(std::exchange(child_, 0), &status, 0);
+    if (status != 0 || answer.contents.empty())
+        throw Error(Status::bad_input, cause_of_death(status), {file_});
+
+    const Value value = parse_json(answer);
+    if (const Value* result = value.find("result"))
+        return *result;
+    std::vector<Diagnostic> errors;
+    for (const Value& error : value["errors"].items())
+        errors.push_back(from_value(error));
+    throw Error(static_cast<Status>(value["status"].integer()), std::move(errors));
+}
+
+ReadingLimits::ReadingLimits(const SourceFile& file, int readings) {
+    getrlimit(RLIMIT_CPU, &seconds_);
+    getrlimit(RLIMIT_DATA, &bytes_);
+    const rlim_t seconds = readings * (base_seconds + file.contents.size() / bytes_per_second);
+    lower(RLIMIT_CPU, seconds_, std::clock() / CLOCKS_PER_SEC + seconds);
+    alarm(seconds * wall_seconds_per_second);
+    if (can_limit_memory)
+        lower(RLIMIT_DATA, bytes_, readings * (base_memory + file.contents.size() * memory_per_byte));
+}
+
+ReadingLimits::~ReadingLimits() {
+    alarm(0);
+    setrlimit(RLIMIT_CPU, &seconds_);
+    setrlimit(RLIMIT_DATA, &bytes_);
+}
+
+} // namespace gemmery::cli

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <gemmery/kernel.hpp>
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gemmery {
+
+/// Lines to put before instructions of a text, or in their place.
+class Edits {
+public:
+    struct Edit {
+        Origin at;
+        std::vector<std::string> before;
+        std::string instead; ///< empty to keep the instruction
+    };
+    struct Result {
+        std::string text;
+        std::vector<std::uint32_t> old_lines; ///< for each line from 1; a new one has that of its instruction
+    };
+
+    /// A function is checked once for each kernel that calls it, so the same edit may be asked for again.
+    void add(const Origin& at, const std::vector<std::string>& lines, bool replaces);
+    const std::map<std::uint32_t, Edit>& by_line() const { return edits_; }
+
+    /// New lines take the indentation and the line ending of their instruction's.
+    Result apply(std::string_view text) const;
+
+private:
+    std::map<std::uint32_t, Edit> edits_;
+};
+
+} // namespace gemmery

@@ -1,0 +1,186 @@
+#include <gemmery/core/json.hpp>
+#include <support/support.hpp>
+
+#include <filesystem>
+
+namespace gemmery {
+namespace {
+
+using test::CommandResult;
+
+const std::string unwaited = "ds_read_b32 v1, v0\nv_mov_b32 v2, v1\ns_endpgm\n";
+const std::string waited = "ds_read_b32 v1, v0\ns_waitcnt lgkmcnt(0)\nv_mov_b32 v2, v1\ns_endpgm\n";
+/// A write to LDS that is still pending at a barrier is only a warning.
+const std::string doubtful = "ds_write_b32 v0, v1\ns_barrier\ns_endpgm\n";
+
+struct Checking {
+    CommandResult check(const std::string& text, const std::string& flags = "") const {
+        return test::gemmery(
+            fmt::format("check '{}' --target {} {}", directory.write("é k.s", text), test::target().name(), flags));
+    }
+    Value json(const std::string& text, const std::string& flags = "--json") const {
+        return parse_json({"output", check(text, flags + " 2>/dev/null").output});
+    }
+    /// What --fix makes of a text.
+    std::string fixed(const std::string& text, int status = 0) const {
+        CHECK(check(text, fmt::format("--fix -o '{}' 2>&1", directory.path("fixed.s"))).status == status);
+        return test::read_file(directory.path("fixed.s"));
+    }
+
+    test::ScratchDirectory directory;
+};
+
+bool says(const CommandResult& result, std::string_view words) {
+    return result.output.find(words) != std::string::npos;
+}
+
+} // namespace
+
+TEST_SUITE("gfx950") {
+    TEST_CASE_FIXTURE(Checking, "a finding names the line, the other instruction and the remedy") {
+        const CommandResult result = check(unwaited, "2>&1");
+        CHECK(result.status == 1);
+        CHECK(says(result, "é k.s:2:1: error: "));
+        CHECK(says(result, "`s_waitcnt lgkmcnt(0)`"));
+        CHECK(says(result, "é k.s:1:1: note: the other instruction is `ds_read_b32 v1, v0`"));
+        CHECK(says(result, "1 error, 0 warnings (gfx950, 3 instructions in 1 kernel)"));
+        CHECK(check(waited).status == 0);
+
+        const Value finding = json(unwaited)["findings"].items().front();
+        CHECK(finding["rule"].text() == "wait-result");
+        CHECK(finding["severity"].text() == "error");
+        CHECK(finding["line"].integer() == 2);
+        CHECK(finding["remedy"].items().front().text() == "s_waitcnt lgkmcnt(0)");
+    }
+
+    TEST_CASE_FIXTURE(Checking, "in a macro it gives the call and the expansion, and in a code object the offset") {
+        CHECK(says(check(".macro use r\nv_mov_b32 v2, v\\r\n.endm\nds_read_b32 v1, v0\nuse 1\n", "2>&1"),
+                   "k.s:5:1: error: `v_mov_b32_e32 v2, v1`, expanded from here"));
+        const std::string source = directory.write("k.s", ".type k,@function\nk:\n" + unwaited);
+        REQUIRE(test::shell(
+                    fmt::format("llvm-mc-22 -triple=amdgcn-amd-amdhsa -mcpu=gfx950 -filetype=obj {0} -o {0}.o", source))
+                    .status == 0);
+        CHECK(says(test::gemmery(fmt::format("check {}.o 2>&1", source)),
+                   "k.s.o: error: k+0x8: `v_mov_b32_e32 v2, v1`: "));
+    }
+
+    TEST_CASE_FIXTURE(Checking, "rules can be raised, disabled and silenced") {
+        CHECK(check(doubtful, "2>&1").status == 0);
+        CHECK(check(doubtful, "--Werror 2>&1").status == 1);
+        CHECK(check(unwaited, "--disable Wait-Result").status == 0);
+        CHECK(says(check(unwaited, "--disable wait-resolt 2>&1"), "did you mean 'wait-result'"));
+        CHECK(check("ds_read_b32 v1, v0\nv_mov_b32 v2, v1 ; gemmery: ignore other, wait-result\r\n").status == 0);
+        CHECK(check("ds_read_b32 v1, v0 ; gemmery: ignore wait-result\nv_mov_b32 v2, v1\n", "2>&1").status == 1);
+    }
+
+    TEST_CASE_FIXTURE(Checking, "totals are true past the limit on what is printed") {
+        const CommandResult result = check(".rept 150\nds_read_b32 v1, v0\nv_mov_b32 v2, v1\n.endr\n", "2>&1");
+        CHECK(says(result, "50 more of this rule"));
+        CHECK(says(result, "150 errors"));
+    }
+
+    TEST_CASE_FIXTURE(Checking, "includes and symbols come from the command line") {
+        std::filesystem::create_directory(directory.path("inc"));
+        directory.write("inc/wait.inc", "s_waitcnt lgkmcnt(LEFT)\n");
+        const std::string text = "ds_read_b32 v1, v0\n.include \"wait.inc\"\nv_mov_b32 v2, v1\n";
+        CHECK(check(text, fmt::format("-I {} --defsym LEFT=0", directory.path("inc"))).status == 0);
+        CHECK(check(text, fmt::format("-I{} --defsym LEFT=0x1 2>&1", directory.path("inc"))).status == 1);
+        CHECK(check(text, "2>&1").status == 2);
+        CHECK(says(check(text, "--defsym LEFT 2>&1"), "NAME=INTEGER"));
+    }
+
+    TEST_CASE_FIXTURE(Checking, "the exit status is the first of 2, 3, 1 and 4") {
+        const std::string head = ".amdgcn_target \"amdgcn-amd-amdhsa--gfx950:xnack-\"\n";
+        const std::string lost = directory.write("lost.s", head + "s_setpc_b64 s[0:1]\n");
+        const std::string wrong = directory.write("wrong.s", head + unwaited);
+        const std::string foreign =
+            directory.write("foreign.s", ".amdgcn_target \"amdgcn-amd-amdhsa--gfx908\"\ns_endpgm\n");
+        const std::string bare = directory.write("bare.s", waited);
+        const auto status = [](const std::string& files) { return test::gemmery("check " + files + " 2>&1").status; };
+        CHECK(status(lost) == 4);
+        CHECK(status(lost + " " + wrong) == 1);
+        CHECK(status(lost + " " + foreign + " " + wrong) == 3);
+        CHECK(status(foreign + " " + bare) == 2);
+        CHECK(check("", "2>&1").status == 2);
+        CHECK(parse_json({"output", test::gemmery("check --json " + lost + " " + wrong).output})["files"]
+                  .items()
+                  .size() == 2);
+    }
+
+    TEST_CASE_FIXTURE(Checking, "text that kills the assembler is bad input") {
+        const auto refused = [&](const std::string& text, std::string_view cause) {
+            const CommandResult result = check(text + "\ns_endpgm\n", "2>&1");
+            CHECK(result.status == 2);
+            CHECK_MESSAGE(says(result, cause), result.output);
+        };
+        refused(".set x, (1 << 63) / -1", "k.s: error: ");
+        refused(".set x, " + std::string(1'000'000, '(') + "1" + std::string(1'000'000, ')'), "k.s: error: ");
+    }
+
+    TEST_CASE_FIXTURE(Checking, "SARIF has each finding with its places") {
+        const Value log = json(unwaited, "--sarif");
+        CHECK(log["version"].text() == "2.1.0");
+        const Value& run = log["runs"].items().front();
+        CHECK(run["tool"]["driver"]["rules"].items().front()["id"].text() == "wait-result");
+        const Value& result = run["results"].items().front();
+        CHECK(result["level"].text() == "error");
+        const Value& place = result["locations"].items().front()["physicalLocation"];
+        CHECK(place["artifactLocation"]["uri"].text().ends_with("/%C3%A9%20k.s"));
+        CHECK(place["region"]["startLine"].integer() == 2);
+        CHECK(result["relatedLocations"].items().front()["physicalLocation"]["region"]["startLine"].integer() == 1);
+        CHECK_FALSE(json("nonsense", "--sarif")["runs"]
+                        .items()
+                        .front()["invocations"]
+                        .items()
+                        .front()["executionSuccessful"]
+                        .boolean());
+    }
+
+    TEST_CASE_FIXTURE(Checking, "--fix inserts or tightens, and keeps every other byte") {
+        CHECK(fixed(unwaited) == waited);
+        CHECK(fixed(waited) == waited);
+        CHECK(fixed("\xef\xbb\xbf\tds_read_b32 v1, v0\r\n\tV_MOV_B32 v2, v1 // é") ==
+              "\xef\xbb\xbf\tds_read_b32 v1, v0\r\n\ts_waitcnt lgkmcnt(0)\r\n\tV_MOV_B32 v2, v1 // é");
+        CHECK(fixed("ds_read_b32 v1, v0\n  s_waitcnt /* n */ lgkmcnt(1)  ; why\nv_mov_b32 v2, v1\n") ==
+              "ds_read_b32 v1, v0\n  s_waitcnt lgkmcnt(0)  ; why\nv_mov_b32 v2, v1\n");
+        CHECK(fixed("top: v_mov_b32 v2, v1\nds_read_b32 v1, v0\ns_cbranch_scc0 top\n") ==
+              "top: s_waitcnt lgkmcnt(0)\n\tv_mov_b32 v2, v1\nds_read_b32 v1, v0\ns_cbranch_scc0 top\n");
+    }
+
+    TEST_CASE_FIXTURE(Checking, "--fix mends before a macro's call, never in its body") {
+        const std::string uses = ".macro m\nds_read_b32 v3, v0\nv_mov_b32 v2, v1\n.endm\nds_read_b32 v1, v0\n";
+        CHECK(fixed(uses + "l: m\n") == uses + "l: s_waitcnt lgkmcnt(0)\n\tm\n");
+
+        const std::string inside = ".macro m\nds_read_b32 v1, v0\nv_mov_b32 v2, v1\n.endm\nm\n";
+        CHECK(fixed(inside + "ds_read_b32 v5, v0\nv_mov_b32 v2, v5\n", 1) ==
+              inside + "ds_read_b32 v5, v0\ns_waitcnt lgkmcnt(0)\nv_mov_b32 v2, v5\n");
+        CHECK(says(check(inside, fmt::format("--fix -o {} 2>&1", directory.path("out.s"))), "mend it by hand"));
+    }
+
+    TEST_CASE_FIXTURE(Checking, "--fix never loses its input or moves a branch") {
+        const std::string in_place = fmt::format("--fix -o '{}' 2>&1", directory.path("é k.s"));
+        for (const std::string& text : {"s_cbranch_scc0 3\n" + unwaited, unwaited + "nonsense\n"}) {
+            CHECK(check(text, in_place).status != 0);
+            CHECK(test::read_file(directory.path("é k.s")) == text);
+        }
+        CHECK(check(unwaited, in_place).status == 0);
+        CHECK(test::read_file(directory.path("é k.s")) == waited);
+        CHECK(check(unwaited, "--fix 2>&1").status == 2);
+    }
+}
+
+TEST_SUITE("gfx1100") {
+    TEST_CASE_FIXTURE(Checking, "--fix keeps out of a clause") {
+        const std::string load = "global_load_b32 v1, v0, s[0:1]\n";
+        const std::string clause = "s_clause 1\nglobal_load_b32 v2, v0, s[0:1]\nglobal_load_b32 v3, v1, s[0:1]\n";
+        CHECK(fixed(load + clause) == load + "s_waitcnt vmcnt(0)\n" + clause);
+    }
+
+    TEST_CASE_FIXTURE(Checking, "--wave-size chooses how a fragment is read") {
+        CHECK(check("v_cmp_eq_u32 vcc, v0, v1\n", "--wave-size 64").status == 0);
+        CHECK(check("v_cmp_eq_u32 vcc, v0, v1\n", "2>&1").status == 2);
+        CHECK(check("s_endpgm\n", "--wave-size 48 2>&1").status == 2);
+    }
+}
+
+} // namespace gemmery
