@@ -47,14 +47,14 @@ constexpr auto data_types = std::to_array<DataType>({
 /// Any other key must be off.
 constexpr auto understood_keys = std::to_array<std::string_view>({"Activation",
                                                                   "ActivationComputeDataType",
-                                                                  "ActivationHPA",
+                                                                  "ActivationFused", "ActivationHPA",
                                                                   "ActivationType",
                                                                   "AllowNoFreeDims",
                                                                   "AssignedDerivedParameters",
                                                                   "Batched",
                                                                   "BetaOnlyUseBias",
                                                                   "BiasDataTypeList",
-                                                                  "BiasSrc",
+                                                                  "BiasSrc", "BiasTypeList",
                                                                   "ComputeDataType",
                                                                   "DestDataType",
                                                                   "HighPrecisionAccumulate",
@@ -102,11 +102,17 @@ bool switch_or(const Node& type, std::string_view key, bool otherwise) {
     return value.kind() == Node::Kind::null ? otherwise : !value.is_off();
 }
 
+/// Whether a value asks for nothing but what we do anyway.
+bool is_neutral(std::string_view key, const Node& value) {
+    if (key == "SetConstStrideBias") // one bias for the whole batch
+        return std::ranges::all_of(value.list(), [](const Node::Entry& pair) { return pair->at(1).is_off(); });
+    return value.is_off() || (key == "F32XdlMathOp" && equal_ignoring_case(value.setting(), "S"));
+}
+
 void refuse_the_unknown(const Node& type) {
     for (const auto& [key, value] : type.map()) {
         const auto starts_it = [key = key](std::string_view prefix) { return key.starts_with(prefix); };
-        const bool plain_math = key == "F32XdlMathOp" && equal_ignoring_case(value->setting(), "S");
-        if (!value->is_off() && !plain_math && std::ranges::count(understood_keys, key) == 0 &&
+        if (!is_neutral(key, *value) && std::ranges::count(understood_keys, key) == 0 &&
             std::ranges::none_of(understood_prefixes, starts_it))
             throw unsupported(key, *value);
     }

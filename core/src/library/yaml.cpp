@@ -176,7 +176,7 @@ std::string Node::setting() const {
     }
     std::string joined;
     for (const Entry& entry : entries_)
-        joined += (joined.empty() ? "" : ",") + entry->text_.substr(0, 40);
+        joined += (joined.empty() ? "" : ",") + (entry->entries_.empty() ? entry->text_.substr(0, 40) : "[...]");
     return joined;
 }
 
