@@ -152,7 +152,8 @@ Request read_group(const Node& type, const Node& group, std::span<const std::str
     add_forks(group.optional("ForkParameters"), request.forks);
     // Other sections, such as CustomKernels, are named as not applied.
     for (const auto& [key, value] : group.map())
-        if (!value->is_off() && key != "BenchmarkCommonParameters" && key != "ForkParameters" && key != "BenchmarkFinalParameters")
+        if (!value->is_off() && key != "BenchmarkCommonParameters" && key != "ForkParameters" &&
+            key != "BenchmarkFinalParameters")
             request.forks.push_back(Fork{{Setting{std::string(key), "1"}}});
     Variants listed(type, source);
     for_each_pair(group["BenchmarkFinalParameters"], [&](std::string_view key, const Node& values) {

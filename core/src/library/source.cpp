@@ -3,30 +3,8 @@
 #include <gemmery/text.hpp>
 
 #include <limits>
-#include <unordered_set>
 
 namespace gemmery::library {
-namespace {
-
-constexpr std::string_view bench_command = "hipblaslt-bench";
-constexpr std::string_view blanks = " \t\r";
-
-/// The flags that follow the command's name at the start of `rest`, as far as a shell would pass them.
-std::string flags_after(std::string_view rest) {
-    std::string flags;
-    for (bool continued = true; continued && !rest.empty();) {
-        const std::size_t end = std::min(rest.find('\n'), rest.size());
-        std::string_view line = rest.substr(0, end);
-        rest.remove_prefix(std::min(end + 1, rest.size()));
-        line = line.substr(0, std::min({line.find(bench_command), line.find(" 2>"), line.find_first_of("#|;>&\x1b")}));
-        line = line.substr(0, line.find_last_not_of(blanks) + 1);
-        continued = line.ends_with('\\');
-        flags.append(line.substr(0, line.size() - (continued ? 1 : 0))).append(" ");
-    }
-    return flags;
-}
-
-} // namespace
 
 void Source::attempt(const Place& place, const std::function<void()>& read) {
     try {
@@ -36,35 +14,6 @@ void Source::attempt(const Place& place, const std::function<void()>& read) {
         if (refusal.place.line == 0)
             refusal.place = place;
     }
-}
-
-void read_log(std::string_view text, Source& source) {
-    std::unordered_set<std::string> lines;
-    std::set<GemmProblem> problems;
-    std::uint32_t line = 1;
-    std::size_t counted = 0;
-    for (auto at = text.find(bench_command); at != std::string_view::npos; at = text.find(bench_command, at + 1)) {
-        line += std::count(text.begin() + counted, text.begin() + at, '\n');
-        counted = at;
-        const std::string_view before = text.substr(0, at).substr(text.rfind('\n', at) + 1);
-        const std::string flags = flags_after(text.substr(at + bench_command.size()));
-        const std::size_t first = flags.find_first_not_of(blanks);
-        const bool is_command = first != 0 && first != std::string::npos && flags[first] == '-';
-        if (!is_command || before.substr(0, before.find_first_not_of(blanks) + 1).ends_with('#') ||
-            !lines.insert(flags).second)
-            continue;
-        const Place place{source.file, line};
-        source.attempt(place, [&] {
-            const GemmProblem problem = parse_gemm(flags);
-            if (problems.insert(problem).second)
-                source.requests.push_back({place, {problem}, {}, {GemmSize::of(problem)}});
-        });
-    }
-    if (source.requests.empty() && source.refusals.empty())
-        throw bad_input(Place{source.file}, "there is no hipblaslt-bench command line here; {}",
-                        text.find('\0') != std::string_view::npos
-                            ? "the file is not UTF-8 text"
-                            : "log with HIPBLASLT_LOG_MASK=32, or name a Tensile file *.yaml");
 }
 
 Source read_source(const SourceFile& file, std::span<const std::string> variants) {
