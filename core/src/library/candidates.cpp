@@ -106,6 +106,10 @@ private:
 
 Candidates::Candidates(std::span<const Fork> forks, const Planner& planner, Format format,
                        std::set<std::string>& lacking) {
+    // Tensile splits K only when told to. Other parameters that a config does not list are chosen.
+    if (const Parameter* splits = find_parameter(planner.parameters(), "GlobalSplitU");
+        splits && format == Format::config)
+        forks_.push_back(Fork{{Setting{splits->name, "1"}}});
     for (const Fork& fork : forks) {
         Fork& kept = forks_.emplace_back();
         std::set<std::string> seen;

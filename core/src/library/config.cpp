@@ -146,8 +146,7 @@ private:
 };
 
 Request read_group(const Node& type, const Node& group, std::span<const std::string> asked, Source& source) {
-    // Tensile splits K only when told to. Other parameters that are not listed are chosen.
-    Request request{.place = group.place(), .forks = {Fork{{{"GlobalSplitU", "1"}}}}};
+    Request request{.place = group.place()};
     add_forks(group.optional("BenchmarkCommonParameters"), request.forks);
     add_forks(group.optional("ForkParameters"), request.forks);
     // Other sections, such as CustomKernels, are named as not applied.

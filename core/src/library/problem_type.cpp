@@ -118,7 +118,7 @@ void refuse_the_unknown(const Node& type) {
             std::ranges::none_of(understood_prefixes, starts_it))
             throw unsupported(key, *value);
     }
-    if (const Node& operation = type["OperationType"]; operation.text() != "GEMM")
+    if (const Node& operation = type["OperationType"]; !equal_ignoring_case(operation.text(), "GEMM"))
         throw unsupported("OperationType", operation);
     if (!switch_or(type, "StridedBatched", true))
         throw unsupported("StridedBatched", type["StridedBatched"], " (batches as arrays of pointers)");
