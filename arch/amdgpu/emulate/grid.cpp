@@ -1,0 +1,150 @@
+// Threads take workgroups in order. One that spins on global memory is parked until some other has
+// written, so a kernel whose workgroups wait for each other behaves alike on any number of threads.
+
+#include "emulate/workgroup.hpp"
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+namespace gemmery::amdgpu::emulate {
+namespace {
+
+class Grid {
+public:
+    Grid(const Setup& setup, Code& code)
+        : setup_(setup), code_(code),
+          total_(setup.options.trace ? std::min<u64>(setup.workgroups, 1) : setup.workgroups),
+          resident_(std::max(1, setup.chip.device.units * setup.chip.device.simds_per_unit / setup.waves) * 2) {}
+
+    GridResult run() {
+        const unsigned wanted = setup_.options.threads;
+        const u64 threads = std::min<u64>(wanted != 0 ? wanted : std::thread::hardware_concurrency(), total_);
+        {
+            std::vector<std::jthread> helpers;
+            for (u64 thread = 1; thread < threads; ++thread)
+                helpers.emplace_back([this] { work(); });
+            work();
+        }
+        if (error_)
+            std::rethrow_exception(error_);
+        for (const Parked& parked : parked_)
+            if (!result_.fault || result_.fault->rule == Rule::endless_loop)
+                fail(parked.group->number, parked.group->endless_loop());
+        result_.totals.traffic.resize(setup_.regions.size());
+        for (const auto& group : groups_)
+            add(group->totals);
+        return std::move(result_);
+    }
+
+private:
+    struct Parked {
+        Workgroup* group;
+        u64 generation; ///< of memory when it last began to run
+    };
+
+    void work() {
+        std::unique_lock lock(mutex_);
+        try {
+            work(lock);
+        } catch (...) {
+            if (!lock.owns_lock())
+                lock.lock();
+            error_ = std::current_exception();
+            first_failed_ = 0;
+        }
+        changed_.notify_all();
+    }
+
+    void work(std::unique_lock<std::mutex>& lock) {
+        Workgroup* spare = nullptr;
+        while (!error_) {
+            const auto woken = std::find_if(parked_.begin(), parked_.end(),
+                                            [&](const Parked& parked) { return parked.generation != generation_; });
+            if (woken != parked_.end()) {
+                Workgroup& group = *woken->group;
+                parked_.erase(woken);
+                run(group, std::nullopt, lock);
+            } else if (next_ < std::min(total_, first_failed_.load()) && parked_.size() < resident_) {
+                if (spare == nullptr)
+                    spare = groups_.emplace_back(std::make_unique<Workgroup>(setup_, code_)).get();
+                if (run(*spare, next_++, lock) == Workgroup::Progress::stalled)
+                    spare = nullptr;
+            } else if (running_ != 0) {
+                changed_.wait(lock);
+            } else {
+                return;
+            }
+        }
+    }
+
+    /// Starts workgroup `number`, or without one resumes a parked one.
+    Workgroup::Progress run(Workgroup& group, std::optional<u64> number, std::unique_lock<std::mutex>& lock) {
+        u64 generation = generation_;
+        const u64 writes = group.global_writes;
+        auto progress = Workgroup::Progress::abandoned;
+        std::optional<Fault> fault;
+        ++running_;
+        lock.unlock();
+        try {
+            if (number)
+                group.start(*number);
+            progress = group.run(first_failed_);
+        } catch (Fault& thrown) {
+            fault = std::move(thrown);
+        }
+        lock.lock();
+        --running_;
+        if (group.global_writes != writes && generation_++ == generation)
+            ++generation;
+        if (fault)
+            fail(group.number, std::move(*fault));
+        if (progress == Workgroup::Progress::stalled)
+            parked_.push_back({&group, generation});
+        if (progress == Workgroup::Progress::finished && setup_.options.progress)
+            setup_.options.progress(++finished_, total_);
+        changed_.notify_all();
+        return progress;
+    }
+
+    void fail(u64 number, Fault fault) {
+        if (number >= first_failed_)
+            return;
+        first_failed_ = number;
+        result_.failed_workgroup = number;
+        result_.fault = std::move(fault);
+    }
+
+    void add(const Totals& part) {
+        Totals& sum = result_.totals;
+        sum.instructions += part.instructions;
+        sum.matrix_flops += part.matrix_flops;
+        for (std::size_t region = 0; region < part.traffic.size(); ++region) {
+            sum.traffic[region].read += part.traffic[region].read;
+            sum.traffic[region].written += part.traffic[region].written;
+        }
+    }
+
+    const Setup& setup_;
+    Code& code_;
+    const u64 total_;
+    const std::size_t resident_; ///< about as many workgroups as the device holds at once
+    std::atomic<u64> first_failed_ = ~u64{0};
+
+    std::mutex mutex_; ///< guards all below
+    std::condition_variable changed_;
+    std::vector<std::unique_ptr<Workgroup>> groups_;
+    std::vector<Parked> parked_;
+    u64 next_ = 0;
+    u64 finished_ = 0;
+    u64 generation_ = 0;
+    int running_ = 0;
+    std::exception_ptr error_;
+    GridResult result_;
+};
+
+} // namespace
+
+GridResult run_grid(const Setup& setup, Code& code) { return Grid(setup, code).run(); }
+
+} // namespace gemmery::amdgpu::emulate

@@ -1,0 +1,89 @@
+#pragma once
+
+#include "emulate/bits.hpp"
+
+#include <array>
+#include <optional>
+#include <vector>
+
+namespace gemmery::amdgpu::emulate {
+
+/// Who accesses LDS: a wave's own instructions, or its direct loads.
+using Agent = u8;
+constexpr Agent agent_of(int wave, bool direct) { return static_cast<Agent>(wave * 2 + (direct ? 1 : 0)); }
+inline constexpr int max_waves = 32;
+
+/// For each agent, the last of its tickets that is known to have finished. Past the agents it is 0.
+using Horizon = std::array<u32, 256>;
+
+/// A workgroup's LDS, with the history that finds races. Each access has a ticket, its number in its
+/// agent's queue. Each cell keeps its last write, and every wave's last read. An access races with an
+/// earlier one whose ticket is past its horizon. Cells start at 16 bytes, and are split as soon as an
+/// access needs it, so the result is exact to the byte.
+class Lds {
+public:
+    enum class Kind : u8 { read, write, atomic };
+
+    struct Access {
+        Kind kind;
+        Agent agent;
+        u32 ticket;
+        u32 bytes;
+        LaneSet lanes;
+        const u32* addresses;
+        const Horizon& horizon;
+        LaneSet undefined = 0; ///< the lanes that write never-written bits
+    };
+
+    struct Race {
+        int lane;
+        u32 address;
+        Kind kind; ///< of the earlier access
+        Agent agent;
+        u32 ticket;
+    };
+
+    struct Outcome {
+        LaneSet undefined = 0; ///< the lanes that must look at undefined()
+        std::optional<Race> race;
+    };
+
+    Lds(u32 size, int waves);
+    void reset();
+
+    u32 size() const { return size_; }
+    std::byte* data() { return data_.data(); }
+    /// The never-written bits of each byte. A write from `Access::undefined` lanes must fill them in.
+    std::byte* undefined() { return undefined_.data(); }
+
+    /// Records an access that lies within the size. `alignment` is the OR of its addresses.
+    Outcome touch(const Access& access, u32 alignment);
+
+private:
+    struct Stamp {
+        u32 ticket;
+        u8 writer; ///< an agent and these flags, which take a read off the fast path
+    };
+    static constexpr u8 by_atomic = 0x40;
+    static constexpr u8 has_undefined = 0x80;
+    static constexpr u8 agent_mask = 0x3f;
+    static constexpr Stamp never_written{~0U, 0xff};
+
+    void split(u32 shift);
+    void read(const Access& access, Outcome& outcome);
+    void write(const Access& access, Outcome& outcome);
+    void update(const Access& access, Outcome& outcome);
+    void inspect(const Access& access, int lane, Outcome& outcome);
+    std::optional<Race> find_race(const Access& access, int lane, u32 cell) const;
+
+    u32 size_;
+    std::size_t waves_;
+    u32 shift_ = 0; ///< log2 of a cell's bytes
+    std::vector<std::byte> data_;
+    std::vector<std::byte> undefined_;
+    std::vector<Stamp> writes_;
+    std::vector<u32> reads_;   ///< by cell, then wave
+    std::vector<u32> atomics_; ///< likewise; empty until the first
+};
+
+} // namespace gemmery::amdgpu::emulate

@@ -1,0 +1,191 @@
+// Works out a matrix instruction's shape, types and layout from its mnemonic and modifiers. The generator's
+// tables play no part, so that a mistake in them shows as a wrong result.
+
+#include "emulate/decoder.hpp"
+#include "emulate/product.hpp"
+
+#include <gemmery/text.hpp>
+
+namespace gemmery::amdgpu::emulate {
+namespace {
+
+/// The parts of a name such as v_mfma_scale_f32_16x16x128_f8f6f4.
+struct MatrixName {
+    explicit MatrixName(const Decoder& decoder) {
+        const std::vector<std::string_view> words = split(decoder.name, "_");
+        mfma = words[1] == "mfma";
+        const std::size_t first = words[2].starts_with("scale") ? 3 : 2;
+        if ((!mfma && words[1] != "wmma") || words.size() < first + 3)
+            decoder.unsupported();
+        scale_block = first == 2 ? 0 : words[2] == "scale16" ? 16 : 32;
+        result = words[first];
+        const std::vector<std::string_view> sizes = split(words[first + 1], "x");
+        a = words[first + 2];
+        b = words.back();
+        if (sizes.size() != 3 || sizes[0] != sizes[1] || sizes[0] == "4" || a.ends_with('b'))
+            decoder.unsupported();
+        side = parse_number<int>(sizes[0]).value_or(0);
+        depth = parse_number<int>(sizes[2]).value_or(0);
+    }
+
+    bool mfma = false;
+    int scale_block = 0;
+    int side = 0;
+    int depth = 0;
+    std::string_view result;
+    std::string_view a;
+    std::string_view b;
+};
+
+Role choose(int which, Role for_a, Role for_b) { return which == 0 ? for_a : for_b; }
+
+void set_type(Factor& factor, const Decoder& decoder, const MatrixName& name, int which) {
+    const std::string_view type = which == 0 ? name.a : name.b;
+    const bool fnuz = decoder.setup.facts.fnuz;
+    factor.element = Element::minifloat;
+    if (type == "f8f6f4") {
+        static constexpr Minifloat formats[]{e4m3, e5m2, e2m3, e3m2, e2m1};
+        const u32 code = decoder.immediate(name.mfma ? choose(which, role::cbsz, role::blgp)
+                                                     : choose(which, role::matrix_a_fmt, role::matrix_b_fmt));
+        if (code >= std::size(formats))
+            decoder.unsupported("with this format");
+        factor.format = formats[code];
+    } else if (type == "fp8" || type == "bf8") {
+        factor.format = type == "fp8" ? (fnuz ? e4m3_fnuz : e4m3) : (fnuz ? e5m2_fnuz : e5m2);
+    } else if (type.starts_with('i')) {
+        const bool is_signed = type == "i8" || has(decoder.immediate(role::neg_lo), which);
+        factor.element = is_signed ? Element::signed_integer : Element::unsigned_integer;
+    } else {
+        static constexpr std::string_view types[]{"f64", "f32", "xf32", "f16", "bf16"};
+        const auto* found = std::find(std::begin(types), std::end(types), type);
+        if (found == std::end(types))
+            decoder.unsupported();
+        factor.element = static_cast<Element>(found - types);
+        factor.negated = {has(decoder.immediate(role::neg_lo), which), has(decoder.immediate(role::neg_hi), which)};
+        if (factor.element == Element::f64)
+            factor.negated[0] = has(decoder.immediate(role::blgp), which);
+    }
+    factor.bits = factor.element == Element::minifloat
+                      ? static_cast<int>(factor.format.bits)
+                      : parse_number<int>(type.substr(type.find_first_of("0123456789"))).value_or(0);
+}
+
+Scales read_scales(const Decoder& decoder, const MatrixName& name, int which) {
+    const Role source = choose(which, role::scale_src0, role::scale_src1);
+    Scales scales{decoder.source(source), decoder.immediate(source), name.scale_block};
+    if (name.mfma) {
+        scales.lane_step = name.side;
+        scales.first_bit = static_cast<int>(field(decoder.immediate(role::op_sel), which, 1) * 8 +
+                                            field(decoder.immediate(role::op_sel_hi), which, 1) * 16);
+        // A float constant gives its exponent, so that 1.0 means no scaling.
+        if (scales.reg == reg::zero && std::abs(static_cast<i32>(scales.constant)) > 64)
+            scales = {reg::zero, scales.constant >> 23 & 0xff, name.scale_block};
+        return scales;
+    }
+    scales.first_lane = decoder.immediate(choose(which, role::matrix_a_scale, role::matrix_b_scale)) != 0 ? 16 : 0;
+    scales.bit_step = scales.reg < reg::vector ? 0 : 8;
+    const u32 format = decoder.immediate(choose(which, role::matrix_a_scale_fmt, role::matrix_b_scale_fmt));
+    scales.format = format == 1 ? &e5m3 : format == 2 ? &e4m3 : nullptr;
+    if (scales.reg == reg::zero) // a constant 0 means no scaling
+        scales.block = 0;
+    return scales;
+}
+
+Factor read_factor(const Decoder& decoder, const MatrixName& name, int which) {
+    Factor factor{decoder.source(choose(which, role::src0, role::src1))};
+    set_type(factor, decoder, name, which);
+    factor.groups = decoder.setup.facts.repeats_matrix_inputs
+                        ? 1
+                        : std::min(decoder.setup.lanes / name.side, name.depth * factor.bits / 32);
+    // Only where A and B can differ in width, or are scaled, does it matter which k a slot holds.
+    factor.run = std::min(name.depth / factor.groups, factor.bits < 8 ? 32 : 128 / factor.bits);
+    if (factor.reg < reg::vector ||
+        decoder.count(choose(which, role::src0, role::src1)) * 32 < name.depth / factor.groups * factor.bits)
+        decoder.unsupported("with these operands");
+    if (name.scale_block != 0)
+        factor.scales = read_scales(decoder, name, which);
+    return factor;
+}
+
+Accumulator read_accumulator(const Decoder& decoder, Role operand, std::string_view type) {
+    Accumulator matrix{decoder.source(operand), static_cast<u64>(decoder.instruction.immediate(operand))};
+    matrix.element = type == "f16"    ? Element::f16
+                     : type == "bf16" ? Element::bf16
+                     : type == "i32"  ? Element::signed_integer
+                                      : Element::f32;
+    if (type == "f64")
+        matrix.slot_bits = 64;
+    else if (type.ends_with("16") && decoder.setup.facts.repeats_matrix_inputs)
+        matrix.first_bit = has(decoder.immediate(role::op_sel), 2) ? 16 : 0;
+    else if (type.ends_with("16"))
+        matrix.slot_bits = 16;
+    return matrix;
+}
+
+void place_rows(Product& product, int lanes, int run) {
+    const int groups = lanes / product.side;
+    for (int i = 0; i < product.side; ++i) {
+        int group = i / run % groups;
+        int slot = i / (run * groups) * run + i % run;
+        // Twice the lanes that the layout was made for: the upper half takes the later slots.
+        if (run * groups > product.side) {
+            group += slot / (run / 2) * (groups / 2);
+            slot %= run / 2;
+        }
+        product.rows[i] = {static_cast<u8>(slot), static_cast<u8>(group * product.side)};
+    }
+}
+
+void check_repeated(Wave& wave, Use use) {
+    for (Reg r = use.first; r < use.end(); ++r) {
+        const u32* lanes = wave.registers[r];
+        if (std::memcmp(lanes, lanes + 16, (wave.lanes - 16) * sizeof(u32)) == 0)
+            continue;
+        for (int lane = 16; lane < wave.lanes; ++lane) {
+            const u32 garbage = wave.registers.undefined_bits(r, lane) | wave.registers.undefined_bits(r, lane % 16);
+            if (((lanes[lane] ^ lanes[lane % 16]) & ~garbage) != 0)
+                wave.report({Rule::matrix_operands,
+                             fmt::format("{} differs from lane {}, but every 16 lanes must hold the same A and B",
+                                         wave.setup.register_name(r), lane % 16),
+                             lane});
+        }
+    }
+}
+
+} // namespace
+
+bool decode_matrix(Decoder& decoder) {
+    if (decoder.info.unit != Unit::matrix)
+        return false;
+    const MatrixName name(decoder);
+    const bool doubles = name.result == "f64";
+    if (name.a != "f8f6f4" && !doubles && (decoder.immediate(role::cbsz) | decoder.immediate(role::blgp)) != 0)
+        decoder.unsupported("with broadcasts");
+
+    Product product{name.side, name.depth, read_factor(decoder, name, 0), read_factor(decoder, name, 1)};
+    const bool narrows = name.result == "bf16f32";
+    product.c = read_accumulator(decoder, role::src2, narrows ? "f32" : name.result);
+    product.d = read_accumulator(decoder, role::vdst, narrows ? "bf16" : name.result);
+    product.c.negated = has(decoder.immediate(doubles ? role::blgp : role::neg_lo), 2);
+    product.c.absolute = has(decoder.immediate(role::neg_hi), 2);
+    product.saturates = decoder.immediate(role::clamp) != 0;
+    place_rows(product, decoder.setup.lanes, doubles ? 1 : decoder.setup.facts.accumulator_run);
+
+    SmallVector<Use, 2> repeated;
+    if (decoder.setup.facts.repeats_matrix_inputs)
+        repeated = {{product.a.reg, static_cast<u8>(decoder.count(role::src0))},
+                    {product.b.reg, static_cast<u8>(decoder.count(role::src1))}};
+    const bool half_filled = name.result.ends_with("16") && product.d.slot_bits == 32;
+    decoder.operation.reach = half_filled ? Reach::mixed : Reach::wave;
+    decoder.operation.flops = 2 * name.side * name.side * name.depth;
+    decoder.operation.run = [=, mfma = name.mfma, run = product_function(product, decoder.setup.simd)](Wave& wave) {
+        if (!mfma && wave.exec() != wave.all_lanes)
+            wave.report({Rule::matrix_operands, "WMMA needs all lanes active"});
+        for (const Use use : repeated)
+            check_repeated(wave, use);
+        run(wave, product);
+    };
+    return true;
+}
+
+} // namespace gemmery::amdgpu::emulate

@@ -1,0 +1,297 @@
+// Loads, stores and atomics in every address space.
+
+#include "emulate/addressing.hpp"
+#include "emulate/meanings.hpp"
+
+#include <gemmery/text.hpp>
+
+namespace gemmery::amdgpu::emulate {
+namespace {
+
+using Run = std::function<void(Wave&)>;
+
+/// The words of a mnemonic such as buffer_load_d16_hi_u8 or ds_load_b64_tr_b16.
+struct MemoryName {
+    explicit MemoryName(const Decoder& decoder) {
+        const std::vector<std::string_view> words = split(decoder.name, "_");
+        bool transposes = false;
+        for (const std::string_view word : std::span(words).subspan(1)) {
+            const auto bits = word.find_first_of("bui") == 0 ? parse_number<u32>(word.substr(1)) : std::nullopt;
+            if (bits && payload.bytes == 0) {
+                payload.bytes = *bits / 8;
+                payload.is_signed = word[0] == 'i';
+            } else if (bits && transposes) {
+                transposed_bits = *bits;
+            } else if (word.starts_with("tr")) {
+                transposes = true;
+                transposed_bits = parse_number<u32>(word.substr(2)).value_or(0);
+            } else if (word == "d16" || word == "hi") {
+                payload.halves = word == "hi" ? high_half : low_half;
+            } else if (!is_known(word)) {
+                decoder.unsupported();
+            }
+        }
+        if (payload.bytes == 0)
+            decoder.unsupported();
+        if (transposes && transposed_bits == 0)
+            transposed_bits = payload.bytes;
+    }
+
+    static bool is_known(std::string_view word) {
+        static constexpr std::string_view known[]{"load",     "store",  "buffer", "lds", "2addr",
+                                                  "stride64", "addtid", "async",  "to"};
+        return std::find(std::begin(known), std::end(known), word) != std::end(known);
+    }
+
+    Payload payload{.bytes = 0};
+    u32 transposed_bits = 0; ///< of an element, if it is a transposing load
+};
+
+/// Which lane's element `column` becomes element `index` of lane `lane`.
+struct Transposition {
+    int source_lane(int lane, int index) const {
+        const int rows = group / elements;
+        const int part = lane % group / elements;
+        if (interleaved)
+            return (lane & -group) + index / 4 * 4 * rows + 4 * part + index % 4;
+        return (lane & -group) + rows * index + part;
+    }
+
+    void apply(const std::array<std::byte*, max_lanes>& from, LaneSet valid, int lanes,
+               std::array<std::array<std::byte, Staging::widest>, max_lanes>& to) const {
+        for (int lane = 0; lane < lanes; ++lane) {
+            const u32 at = (lane & (elements - 1)) * bits;
+            std::array<u64, 2> words{};
+            for (int index = 0; index < elements; ++index) {
+                const int source = sources[lane][index];
+                const u64 element = has(valid, source) ? load<u64>(from[source] + at / 64 * 8) >> at % 64 : 0;
+                words[index * bits / 64] |= (element & ones(bits)) << index * bits % 64;
+            }
+            store(to[lane].data(), words);
+        }
+    }
+
+    Transposition(const Decoder& decoder, const MemoryName& name)
+        : bits(name.transposed_bits), elements(static_cast<int>(name.payload.bytes * 8 / bits)),
+          group(bits == 16 && elements == 8 ? 8 : 16), interleaved(decoder.setup.lanes == 32 && bits == 8) {
+        if (bits == 6 || (decoder.setup.lanes == 32 ? bits == 4 : decoder.info.unit != Unit::lds))
+            decoder.unsupported();
+        for (int lane = 0; lane < max_lanes; ++lane)
+            for (int index = 0; index < elements; ++index)
+                sources[lane][index] = source_lane(lane, index);
+    }
+
+    u32 bits;
+    int elements; ///< in a lane
+    int group;    ///< lanes that exchange among themselves
+    bool interleaved;
+    std::array<std::array<u8, 16>, max_lanes> sources{};
+};
+
+class MemoryBuilder {
+public:
+    explicit MemoryBuilder(Decoder& decoder)
+        : decoder_(decoder), info_(decoder.info), operation_(decoder.operation), scalar_(info_.unit == Unit::smem) {}
+
+    Run build() {
+        if (decoder_.immediate(role::gds) != 0 || decoder_.immediate(role::tfe) != 0 || info_.from_lds)
+            decoder_.unsupported();
+        join_queues();
+        if (info_.atomic)
+            return atomic();
+        const MemoryName name(decoder_);
+        if (info_.to_lds)
+            return direct_load(name.payload);
+        const bool loads = decoder_.contains("_load");
+        const Role data = scalar_                      ? (loads ? role::sdst : role::sdata)
+                          : info_.unit == Unit::buffer ? role::vdata
+                          : loads                      ? role::vdst
+                          : info_.unit == Unit::lds    ? role::data0
+                                                       : role::vdata;
+        const Payload payload = bind(name.payload, data, loads);
+        if (decoder_.contains("_2addr_"))
+            return loads ? load_pair(payload) : store_pair(payload);
+        if (name.transposed_bits != 0)
+            return transposing_load(payload, Transposition(decoder_, name));
+        return loads ? load(payload, locator(payload.bytes)) : store(payload, locator(payload.bytes));
+    }
+
+private:
+    void join_queues() {
+        const auto exists = [&](Queue queue) { return decoder_.setup.facts.depths[static_cast<int>(queue)] != 0; };
+        const bool only_stores = operation_.writes.empty() && !info_.to_lds;
+        if (scalar_)
+            operation_.joins(Queue::scalar);
+        else if (info_.to_lds && exists(Queue::async))
+            operation_.joins(Queue::async);
+        else if (info_.unit != Unit::lds)
+            operation_.joins(only_stores && exists(Queue::store) ? Queue::store : Queue::load);
+        if (info_.unit == Unit::lds || info_.unit == Unit::flat)
+            operation_.joins(Queue::lds);
+    }
+
+    /// Gives the payload its register, and tells the wait checks which half of that matters.
+    Payload bind(Payload payload, Role data, bool loads) {
+        payload.reg = loads ? decoder_.destination(data) : decoder_.source(data);
+        const bool whole_register = payload.halves == both_halves && (loads || payload.bytes > 2);
+        const bool zeroes_rest = loads && !decoder_.setup.facts.d16_keeps_other_half;
+        const Halves touched = whole_register || zeroes_rest ? both_halves
+                               : payload.shift() == 0        ? low_half
+                                                             : high_half;
+        const Reg address = decoder_.source(info_.unit == Unit::lds ? role::addr : role::vaddr);
+        // A d16 load lists its result as read, although it only keeps the other half.
+        if (loads && payload.halves != both_halves && payload.reg != address)
+            operation_.reads.erase_if([&](Use use) { return use.first == payload.reg && use.count == 1; });
+        for (Use& use : loads ? std::span(operation_.writes) : std::span(operation_.reads))
+            if (use.first == payload.reg && use.count == 1 && (loads || payload.reg != address))
+                use.halves = touched;
+        return payload;
+    }
+
+    Locator locator(u32 bytes) const {
+        if (info_.unit != Unit::lds) {
+            if (decoder_.contains("_addtid_"))
+                decoder_.unsupported();
+            return make_locator(decoder_, bytes);
+        }
+        const u32 offset = decoder_.immediate(role::offset);
+        return make_lds_locator(decoder_.source(role::addr), offset, decoder_.contains("_addtid_") ? 4 : 0, offset);
+    }
+
+    Locator pair_locator(Role offset, u32 bytes) const {
+        const u32 unit = bytes * (decoder_.contains("stride64") ? 64 : 1);
+        return make_lds_locator(decoder_.source(role::addr), decoder_.immediate(offset) * unit);
+    }
+
+    static Request request(Wave& wave, Lds::Kind kind, u32 bytes, bool scalar = false) {
+        return {.kind = kind, .bytes = bytes, .lanes = scalar ? 1 : wave.exec(), .scalar = scalar};
+    }
+
+    Run load(Payload payload, Locator locator) const {
+        return [payload, locate = std::move(locator), scalar = scalar_](Wave& wave) {
+            const Request access = request(wave, Lds::Kind::read, payload.bytes, scalar);
+            Places places;
+            locate(wave, access, places);
+            load_registers(wave, payload, access.lanes, places);
+        };
+    }
+
+    Run store(Payload payload, Locator locator) const {
+        return [payload, locate = std::move(locator), scalar = scalar_](Wave& wave) {
+            Request access = request(wave, Lds::Kind::write, payload.bytes, scalar);
+            access.undefined = undefined_lanes(wave, payload, access.lanes);
+            Places places;
+            locate(wave, access, places);
+            store_registers(wave, payload, access.undefined, places);
+        };
+    }
+
+    Run load_pair(Payload first) const {
+        const Payload second{static_cast<Reg>(first.reg + first.registers()), first.bytes};
+        return [=, locate = std::array{pair_locator(role::offset0, first.bytes),
+                                       pair_locator(role::offset1, first.bytes)}](Wave& wave) {
+            const Request access = request(wave, Lds::Kind::read, first.bytes);
+            std::array<Places, 2> places;
+            locate[0](wave, access, places[0]);
+            locate[1](wave, access, places[1]);
+            load_registers(wave, first, access.lanes, places[0]);
+            load_registers(wave, second, access.lanes, places[1]);
+        };
+    }
+
+    Run store_pair(Payload payload) const {
+        return [first = store(payload, pair_locator(role::offset0, payload.bytes)),
+                second = store({decoder_.source(role::data1), payload.bytes},
+                               pair_locator(role::offset1, payload.bytes))](Wave& wave) {
+            first(wave);
+            second(wave);
+        };
+    }
+
+    Run transposing_load(Payload payload, const Transposition& transposition) const {
+        return [=, locate = locator(payload.bytes)](Wave& wave) {
+            const Request access = request(wave, Lds::Kind::read, payload.bytes);
+            Places places;
+            locate(wave, access, places);
+            Staging staging;
+            transposition.apply(places.data, places.present, wave.lanes, staging.data);
+            if (places.tracked != 0) {
+                transposition.apply(places.undefined, places.tracked, wave.lanes, staging.undefined);
+                places.tracked = access.lanes;
+            }
+            for (const int lane : each(access.lanes)) {
+                places.data[lane] = staging.data[lane].data();
+                places.undefined[lane] = staging.undefined[lane].data();
+            }
+            places.present = access.lanes;
+            load_registers(wave, payload, access.lanes, places);
+        };
+    }
+
+    /// An async load has an LDS address in each lane. Other direct loads fill whole dwords, from M0 on.
+    Run direct_load(Payload payload) const {
+        const bool async = decoder_.contains("_async_");
+        const u32 written = async ? payload.bytes : std::max(payload.bytes, 4U);
+        const u32 stride = async ? 0 : std::bit_ceil(written);
+        return [=, source = make_locator(decoder_, payload.bytes),
+                target = make_lds_locator(async ? decoder_.source(role::vdst) : reg::zero,
+                                          decoder_.immediate(role::offset), stride)](Wave& wave) {
+            const LaneSet lanes = wave.exec();
+            Places from;
+            Places to;
+            Staging staging;
+            source(wave, request(wave, Lds::Kind::read, payload.bytes), from);
+            fill_gaps(from, lanes, staging);
+            target(wave, {.kind = Lds::Kind::write, .bytes = written, .lanes = lanes, .direct = true}, to);
+            for (const int lane : each(to.present)) {
+                if (written == 16) {
+                    std::memcpy(to.data[lane], from.data[lane], 16);
+                    continue;
+                }
+                const bool negative =
+                    payload.is_signed && emulate::load<std::int8_t>(from.data[lane] + payload.bytes - 1) < 0;
+                std::memset(to.data[lane], negative ? 0xff : 0, written);
+                std::memcpy(to.data[lane], from.data[lane], payload.bytes);
+            }
+        };
+    }
+
+    Run atomic() const {
+        const bool lds = info_.unit == Unit::lds;
+        std::string name = decoder_.name.substr(lds ? 3 : decoder_.name.find("atomic_") + 7);
+        remove_part(name, "_rtn");
+        remove_part(name, "_x2");
+        const Role data = lds ? role::data0 : scalar_ ? role::sdata : role::vdata;
+        const bool paired = name.starts_with("cmpswap");
+        Atomic atomic{find_atomic(name), static_cast<u32>(decoder_.count(data)) * (paired ? 2 : 4),
+                      decoder_.source(data)};
+        if (atomic.function == nullptr || atomic.data == reg::zero)
+            decoder_.unsupported();
+        atomic.other = paired ? atomic.data + atomic.bytes / 4 : decoder_.source(role::data1);
+        atomic.result = operation_.writes.empty() ? reg::sink : operation_.writes[0].first;
+        atomic.exchanges = name.starts_with("swap") || name.find("xchg") != std::string::npos;
+        return [atomic, locate = locator(atomic.bytes), scalar = scalar_](Wave& wave) {
+            const Request access = request(wave, Lds::Kind::atomic, atomic.bytes, scalar);
+            Places places;
+            locate(wave, access, places);
+            run_atomic(wave, atomic, access.lanes, places);
+        };
+    }
+
+    const Decoder& decoder_;
+    const OpcodeInfo& info_;
+    Operation& operation_;
+    const bool scalar_;
+};
+
+} // namespace
+
+bool decode_memory(Decoder& decoder) {
+    static constexpr Unit units[]{Unit::smem, Unit::lds, Unit::buffer, Unit::global, Unit::scratch, Unit::flat};
+    if (std::find(std::begin(units), std::end(units), decoder.info.unit) == std::end(units))
+        return false;
+    decoder.operation.run = MemoryBuilder(decoder).build();
+    return true;
+}
+
+} // namespace gemmery::amdgpu::emulate

@@ -1,0 +1,283 @@
+#include "emulate/places.hpp"
+
+#include "emulate/workgroup.hpp"
+
+namespace gemmery::amdgpu::emulate {
+namespace {
+
+std::string_view verb(Lds::Kind kind) {
+    return kind == Lds::Kind::read ? "read" : kind == Lds::Kind::write ? "write" : "atomic";
+}
+
+[[noreturn]] void outside(const Wave& wave, const Request& request, u64 address, u32 bytes, int lane) {
+    const auto distance = [&](const Region& region) {
+        return address < region.address ? region.address - address : address - region.address;
+    };
+    const Region& near = *std::min_element(wave.setup.regions.begin(), wave.setup.regions.end(),
+                                           [&](const Region& a, const Region& b) { return distance(a) < distance(b); });
+    const std::string where =
+        distance(near) > near.bytes.size() + (u64{1} << 33)
+            ? fmt::format("address {:#x} is outside every buffer", address)
+            : fmt::format("offset {} of {} is {}", static_cast<i64>(address - near.address), near.name,
+                          near.holds(address, bytes) ? "to read-only memory"
+                                                     : fmt::format("outside its {} bytes", near.bytes.size()));
+    throw Fault{Rule::out_of_bounds, fmt::format("this {}-byte {} at {}", bytes, verb(request.kind), where),
+                request.scalar ? -1 : lane};
+}
+
+void count_traffic(Wave& wave, const Request& request, const Region& region, u64 bytes) {
+    Traffic& traffic = wave.group.totals.traffic[&region - wave.setup.regions.data()];
+    traffic.read += request.kind != Lds::Kind::write ? bytes : 0;
+    traffic.written += request.kind != Lds::Kind::read ? bytes : 0;
+}
+
+/// Places one lane, wherever and however long it is. Returns its region.
+const Region& locate_lane(Wave& wave, const Request& request, u64 address, int lane, Places& places) {
+    u32 bytes = has(places.partial, lane) ? places.length[lane] : request.bytes;
+    // Scalar loads fetch whole dwords, so the last may stick out of a buffer that ends inside it.
+    const u32 needed = request.scalar && request.kind == Lds::Kind::read && bytes >= 4 ? bytes - 3 : bytes;
+    for (const Region& region : wave.setup.regions) {
+        if (!region.holds(address, needed) || (request.kind != Lds::Kind::read && !region.writable))
+            continue;
+        const u64 offset = address - region.address;
+        if (!region.holds(address, bytes)) {
+            bytes = places.length[lane] = region.bytes.size() - offset;
+            places.partial |= LaneSet{1} << lane;
+        }
+        places.data[lane] = region.bytes.data() + offset;
+        count_traffic(wave, request, region, bytes);
+        return region;
+    }
+    outside(wave, request, address, bytes, lane);
+}
+
+void report_race(const Wave& wave, const Request& request, const Lds::Race& race) {
+    const Wave& other = wave.group.wave(race.agent / 2);
+    const bool direct = race.agent % 2 != 0;
+    const Queue queue = direct ? other.direct_queue() : Queue::lds;
+    const bool own = &other == &wave;
+    const std::string earlier = fmt::format("{} {}", own ? "this wave's" : fmt::format("wave {}'s", other.index),
+                                            direct ? "direct load" : verb(race.kind));
+    wave.report({Rule::lds_race,
+                 fmt::format("this {} of LDS byte {} races with {}; {}",
+                             request.direct ? "direct load" : verb(request.kind), race.address, earlier,
+                             own ? "wait for that first" : "that wave must wait for it, and then both pass a barrier"),
+                 race.lane, other.issuer(queue, race.ticket), earlier});
+}
+
+/// Calls `visit` for each lane of `set`, in a counted loop if they are the first so many.
+template <typename Visit> [[gnu::always_inline]] inline void for_each_lane(LaneSet set, Visit visit) {
+    if ((set & (set + 1)) != 0)
+        for (const int lane : each(set))
+            visit(lane);
+    else
+        for (std::ptrdiff_t lane = 0, count = std::countr_one(set); lane < count; ++lane)
+            visit(lane);
+}
+
+template <int words> void load_words(u32* to, std::ptrdiff_t width, LaneSet lanes, std::byte* const* from, int first) {
+    for_each_lane(lanes, [=](std::ptrdiff_t lane) {
+        const auto value = load<std::array<u32, words>>(from[lane] + 4 * first);
+#pragma GCC unroll 4
+        for (int word = 0; word < words; ++word)
+            to[word * width + lane] = value[word];
+    });
+}
+
+template <int words>
+void store_words(const u32* from, std::ptrdiff_t width, LaneSet lanes, std::byte* const* to, int first) {
+    for_each_lane(lanes, [=](std::ptrdiff_t lane) {
+        std::byte* place = to[lane] + 4 * first;
+#pragma GCC unroll 4
+        for (int word = 0; word < words; ++word)
+            store(place + 4 * word, from[word * width + lane]);
+    });
+}
+
+/// Widens a value of one or two bytes, and puts it in its part of a register.
+class Narrow {
+public:
+    Narrow(const Wave& wave, const Payload& payload)
+        : payload_(payload), field_(payload.halves == both_halves ? ~0U : 0xffffU << payload.shift()),
+          kept_(wave.setup.facts.d16_keeps_other_half ? ~field_ : 0) {}
+
+    u32 merge(u32 old, const std::byte* from) const {
+        const u32 value = payload_.bytes == 1 ? load<u8>(from) : load<u16>(from);
+        const u32 wide = payload_.is_signed ? sign_extend(value, 8 * payload_.bytes) : value;
+        return (old & kept_) | (wide << payload_.shift() & field_);
+    }
+    bool keeps() const { return kept_ != 0; }
+
+private:
+    Payload payload_;
+    u32 field_;
+    u32 kept_;
+};
+
+void load_narrow(Wave& wave, const Payload& payload, LaneSet lanes, const Places& places) {
+    Registers& registers = wave.registers;
+    const Narrow narrow(wave, payload);
+    for_each_lane(lanes, [narrow, to = registers[payload.reg], from = places.data.data()](std::ptrdiff_t lane) {
+        to[lane] = narrow.merge(to[lane], from[lane]);
+    });
+    const LaneSet careful = lanes & (places.tracked | (narrow.keeps() ? registers.undefined_lanes(payload.reg) : 0));
+    constexpr std::array<std::byte, 2> clean{};
+    for (const int lane : each(careful))
+        registers.set_undefined_bits(payload.reg, lane,
+                                     narrow.merge(registers.undefined_bits(payload.reg, lane),
+                                                  has(places.tracked, lane) ? places.undefined[lane] : clean.data()));
+    registers.define(payload.reg, lanes & ~careful);
+}
+
+/// Stores one lane's value, or its never-written bits, up to `length` bytes.
+template <typename Word> void store_lane(const Payload& payload, std::byte* to, u32 length, Word word) {
+    for (u32 at = 0; at < length; at += 4) {
+        const u32 value = word(payload.reg + at / 4) >> payload.shift();
+        std::memcpy(to + at, &value, std::min(length - at, 4U));
+    }
+}
+
+} // namespace
+
+void locate_global(Wave& wave, const Request& request, const u64* addresses, Places& places) {
+    places.present |= request.lanes;
+    if (request.kind == Lds::Kind::write && request.lanes != 0)
+        ++wave.group.global_writes;
+    // Lanes nearly always share one buffer: the first one's is tried for all the rest.
+    for (LaneSet left = request.lanes; left != 0;) {
+        const int first = std::countr_zero(left);
+        const Region& region = locate_lane(wave, request, addresses[first], first, places);
+        left &= left - 1;
+        if (region.bytes.size() < request.bytes)
+            continue;
+        const LaneSet whole = left & ~places.partial;
+        LaneSet missed = 0;
+        for (const int lane : each(whole)) {
+            const u64 offset = addresses[lane] - region.address;
+            if (offset > region.bytes.size() - request.bytes) [[unlikely]]
+                missed |= LaneSet{1} << lane;
+            else
+                places.data[lane] = region.bytes.data() + offset;
+        }
+        count_traffic(wave, request, region, u64{request.bytes} * std::popcount(whole & ~missed));
+        left &= ~whole | missed;
+    }
+}
+
+void locate_lds(Wave& wave, const Request& request, const u32* addresses, Places& places) {
+    Lds& lds = wave.group.lds;
+    LaneSet lanes = request.lanes;
+    u32 alignment = 0;
+    u32 highest = 0;
+    for_each_lane(lanes, [&, base = lds.data()](std::ptrdiff_t lane) {
+        const u32 address = addresses[lane];
+        alignment |= address;
+        highest = std::max(highest, address);
+        places.data[lane] = base + address;
+    });
+    for (const int lane : each(u64{highest} + request.bytes > lds.size() ? lanes : 0)) {
+        if (u64{addresses[lane]} + request.bytes <= lds.size())
+            continue;
+        wave.report({Rule::lds_limit,
+                     fmt::format("this {}-byte {} at LDS byte {} passes the {} bytes that the kernel has",
+                                 request.bytes, verb(request.kind), addresses[lane], lds.size()),
+                     lane});
+        lanes &= ~(LaneSet{1} << lane);
+    }
+
+    // A wave's own LDS instructions run in order, and so do loads that share the ordinary load queue.
+    const Queue direct = wave.direct_queue();
+    wave.horizon[agent_of(wave.index, false)] = request.direct ? wave.finished(Queue::lds) : wave.ticket(Queue::lds);
+    wave.horizon[agent_of(wave.index, true)] =
+        request.direct && direct == Queue::load ? wave.ticket(direct) : wave.finished(direct);
+    const Lds::Outcome outcome = lds.touch({request.kind, agent_of(wave.index, request.direct),
+                                            wave.ticket(request.direct ? direct : Queue::lds), request.bytes, lanes,
+                                            addresses, wave.horizon, request.undefined & lanes},
+                                           alignment);
+    if (outcome.race)
+        report_race(wave, request, *outcome.race);
+    for (const int lane : each(outcome.undefined))
+        places.undefined[lane] = lds.undefined() + addresses[lane];
+    places.present |= lanes;
+    places.tracked |= outcome.undefined;
+    wave.group.local_writes += request.kind == Lds::Kind::write ? 1 : 0;
+}
+
+void locate_scratch(Wave& wave, const Request& request, const u32* addresses, Places& places) {
+    const std::size_t size = wave.setup.scratch_bytes;
+    for (const int lane : each(request.lanes)) {
+        if (u64{addresses[lane]} + request.bytes > size)
+            throw Fault{Rule::out_of_bounds,
+                        fmt::format("this {}-byte {} at scratch byte {} passes the {} bytes that each lane has",
+                                    request.bytes, verb(request.kind), addresses[lane], size),
+                        lane};
+        places.data[lane] = wave.scratch().data() + lane * size + addresses[lane];
+        places.undefined[lane] = places.data[lane] + wave.lanes * size;
+    }
+    places.present |= request.lanes;
+    places.tracked |= request.lanes;
+    wave.group.local_writes += request.kind == Lds::Kind::write ? 1 : 0;
+}
+
+void fill_gaps(Places& places, LaneSet lanes, Staging& staging) {
+    for (const int lane : each(lanes & (places.partial | ~places.present))) {
+        staging.data[lane].fill(std::byte{0});
+        if (has(places.present, lane))
+            std::memcpy(staging.data[lane].data(), places.data[lane], places.length[lane]);
+        places.data[lane] = staging.data[lane].data();
+    }
+    places.present |= lanes;
+    places.partial = 0;
+}
+
+void load_registers(Wave& wave, const Payload& payload, LaneSet lanes, Places& places) {
+    Staging staging;
+    fill_gaps(places, lanes, staging);
+    if (payload.bytes < 4)
+        return load_narrow(wave, payload, lanes, places);
+    Registers& registers = wave.registers;
+    static constexpr std::array loaders{load_words<1>, load_words<2>, load_words<3>, load_words<4>};
+    for (int first = 0; first < payload.registers(); first += 4)
+        loaders[std::min(payload.registers() - first, 4) - 1](
+            registers[payload.reg + first], registers.width(payload.reg), lanes, places.data.data(), first);
+    for (int word = 0; word < payload.registers(); ++word) {
+        registers.define(payload.reg + word, lanes);
+        for (const int lane : each(places.tracked & lanes))
+            registers.set_undefined_bits(payload.reg + word, lane, load<u32>(places.undefined[lane] + 4 * word));
+    }
+}
+
+LaneSet undefined_lanes(Wave& wave, const Payload& payload, LaneSet lanes) {
+    LaneSet any = 0;
+    for (int word = 0; word < payload.registers(); ++word)
+        any |= wave.registers.undefined_lanes(payload.reg + word) & lanes;
+    for (const int lane : each(payload.bytes < 4 ? any : 0))
+        if (field(wave.registers.undefined_bits(payload.reg, lane), payload.shift(), 8 * payload.bytes) == 0)
+            any &= ~(LaneSet{1} << lane);
+    return any;
+}
+
+void store_registers(Wave& wave, const Payload& payload, LaneSet undefined, const Places& places) {
+    Registers& registers = wave.registers;
+    const auto length = [&](int lane) { return has(places.partial, lane) ? places.length[lane] : payload.bytes; };
+    for (const int lane : each(undefined & places.present & ~places.tracked))
+        wave.require_defined(payload.reg, static_cast<int>(length(lane) + 3) / 4, LaneSet{1} << lane, "an output");
+    for (const int lane : each(places.tracked))
+        store_lane(payload, places.undefined[lane], payload.bytes,
+                   [&](Reg r) { return registers.undefined_bits(r, lane); });
+    for (const int lane : each(places.partial & places.present))
+        store_lane(payload, places.data[lane], length(lane), [&](Reg r) { return registers[r][lane]; });
+
+    const LaneSet whole = places.present & ~places.partial;
+    const u32* from = registers[payload.reg];
+    std::byte* const* to = places.data.data();
+    const u32 shift = payload.shift();
+    if (payload.bytes == 1)
+        return for_each_lane(whole, [=](std::ptrdiff_t lane) { store<u8>(to[lane], from[lane] >> shift); });
+    if (payload.bytes == 2)
+        return for_each_lane(whole, [=](std::ptrdiff_t lane) { store<u16>(to[lane], from[lane] >> shift); });
+    static constexpr std::array storers{store_words<1>, store_words<2>, store_words<3>, store_words<4>};
+    storers[payload.registers() - 1](from, registers.width(payload.reg), whole, to, 0);
+}
+
+} // namespace gemmery::amdgpu::emulate

@@ -1,0 +1,65 @@
+#pragma once
+
+#include "emulate/minifloat.hpp"
+#include "emulate/wave.hpp"
+
+namespace gemmery::amdgpu::emulate {
+
+enum class Element : u8 { f64, f32, xf32, f16, bf16, minifloat, signed_integer, unsigned_integer };
+
+/// Where a scale lies: lanes `first_lane` on, then `lane_step` lanes and `bit_step` bits further for each block.
+struct Scales {
+    Reg reg = reg::zero;
+    u32 constant = 0;
+    int block = 0; ///< values of k under one scale; 0 if there are none
+    int first_lane = 0;
+    int lane_step = 0;
+    int first_bit = 0;
+    int bit_step = 0;
+    const Minifloat* format = nullptr; ///< null for E8M0
+};
+
+/// A or B. Lane x + side * group holds, for row or column x, runs of consecutive k.
+struct Factor {
+    Reg reg = reg::zero;
+    Element element = Element::f16;
+    Minifloat format{};
+    int bits = 16;
+    int groups = 1;
+    int run = 1;
+    std::array<bool, 2> negated{}; ///< the even and the odd slots
+    Scales scales;
+};
+
+/// C or D. A row lies across the lanes of one group, in one slot.
+struct Accumulator {
+    Reg reg = reg::zero; ///< a scalar register or reg::zero if every element is the same
+    u64 constant = 0;
+    Element element = Element::f32;
+    int slot_bits = 32;
+    int first_bit = 0;
+    bool negated = false;
+    bool absolute = false;
+};
+
+/// D = A·B + C, for square matrices of `side` rows.
+struct Product {
+    struct Row {
+        u8 slot;
+        u8 first_lane;
+    };
+
+    int side = 16;
+    int depth = 16;
+    Factor a;
+    Factor b;
+    Accumulator c;
+    Accumulator d;
+    std::array<Row, 32> rows{};
+    bool saturates = false;
+};
+
+using ProductFunction = void (*)(Wave&, const Product&);
+ProductFunction product_function(const Product& product, Simd simd);
+
+} // namespace gemmery::amdgpu::emulate

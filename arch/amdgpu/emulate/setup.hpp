@@ -1,0 +1,82 @@
+#pragma once
+
+#include "emulate/fault.hpp"
+#include "emulate/operation.hpp"
+#include "emulate/simd.hpp"
+#include "isa/code_object.hpp"
+
+#include <gemmery/amdgpu/chip.hpp>
+#include <gemmery/executor.hpp>
+
+#include <deque>
+#include <span>
+
+namespace gemmery::amdgpu::emulate {
+
+/// Flat addresses with these top four bits are LDS and scratch.
+inline constexpr u64 shared_aperture = u64{1} << 60;
+inline constexpr u64 private_aperture = u64{2} << 60;
+
+/// A piece of global memory.
+struct Region {
+    std::string name;
+    u64 address = 0;
+    std::span<std::byte> bytes;
+    bool writable = true;
+
+    bool holds(u64 first, u64 count) const {
+        return first - address < bytes.size() && count <= bytes.size() - (first - address);
+    }
+};
+
+/// All that the workgroups of one launch share. Making it checks the launch against the kernel.
+class Setup {
+public:
+    Setup(const Chip& chip, const Facts& facts, Simd simd, const CodeObject& object, const Launch& launch,
+          Memory& memory, const ExecuteOptions& options);
+
+    bool enabled(Rule rule) const { return !has(disabled_, static_cast<int>(rule)); }
+    std::string register_name(Reg r) const;
+    /// The three ids of the workgroup with this number.
+    std::array<u32, 3> workgroup_id(u64 number) const;
+    /// The line of the text that an offset in the image came from. Empty in a binary.
+    Place place(u64 offset) const;
+    /// Gives a wave its registers at entry.
+    void enter(Wave& wave, u64 workgroup) const;
+
+    const Chip& chip;
+    const Facts& facts;
+    const Simd simd;
+    const CodeObject& object;
+    const LoadedKernel& kernel;
+    const Launch& launch;
+    const ExecuteOptions& options;
+
+    std::vector<Region> regions; ///< the caller's buffers in their order, then our own
+    u64 image_address = 0;
+    int lanes = 0;
+    int waves = 0;
+    u64 workgroups = 0;
+    u32 sgprs = 0; ///< as the descriptor declares them
+    u32 vgprs = 0;
+    u32 agprs = 0;
+    u32 lds_bytes = 0;
+    u32 scratch_bytes = 0; ///< for each lane
+
+private:
+    void read_limits();
+    void fill_user_sgprs(u64 packet, const Region& arguments);
+    void add_image();
+    u32 place_dynamic_lds(u32 alignment);
+    void set_lds_bytes(u64 bytes);
+    Region& add_region(std::string name, std::size_t size, bool writable);
+    void write_arguments(Memory& memory, std::span<std::byte> block);
+    u64 add_dispatch_packet(u64 arguments);
+
+    std::deque<std::vector<std::byte>> storage_;
+    u64 disabled_ = 0;
+    int dynamic_pointers_ = 0;
+    std::vector<u32> user_sgprs_;
+};
+
+} // namespace gemmery::amdgpu::emulate

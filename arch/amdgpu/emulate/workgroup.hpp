@@ -1,0 +1,74 @@
+#pragma once
+
+#include "emulate/wave.hpp"
+
+#include <atomic>
+#include <memory>
+
+namespace gemmery::amdgpu::emulate {
+
+class Code;
+
+struct Totals {
+    std::vector<Traffic> traffic; ///< by region
+    u64 instructions = 0;
+    u64 matrix_flops = 0;
+};
+
+/// Runs the waves of one workgroup in turn, each up to its next barrier. It is reused for many.
+class Workgroup {
+public:
+    enum class Progress : u8 {
+        finished,
+        stalled,   ///< it can only go on if another workgroup changes memory
+        abandoned, ///< an earlier one has failed
+    };
+
+    Workgroup(const Setup& setup, Code& code);
+
+    void start(u64 number);
+    /// Throws a Fault. Gives up once `first_failed` is below its number.
+    Progress run(const std::atomic<u64>& first_failed);
+    /// The fault of a workgroup that stays stalled.
+    Fault endless_loop() const;
+
+    void signal(Wave& wave);
+    /// Stops the wave until all have signalled.
+    static void wait(Wave& wave) { wave.state = Wave::State::at_barrier; }
+    static void end(Wave& wave);
+    bool first_to_signal(const Wave& wave) const;
+    const Wave& wave(int index) const { return *waves_[index]; }
+
+    Code& code;
+    Lds lds;
+    Totals totals; ///< of all that it has run
+    u64 number = 0;
+    u64 global_writes = 0; ///< grows whenever global memory may have changed
+    u64 local_writes = 0;  ///< likewise for LDS and scratch
+
+private:
+    /// The states in which a wave ended its last turns. One that comes back with no write between is a spin.
+    using History = std::array<u64, 16>;
+
+    bool take_turn(Wave& wave);
+    bool try_to_pass(Wave& wave);
+    void publish(const Wave& wave, u32 barrier);
+
+    const Setup& setup_;
+    std::vector<std::unique_ptr<Wave>> waves_;
+    std::vector<History> histories_;
+    /// By the barrier's parity, what each agent had finished when its wave arrived.
+    std::array<std::array<u32, 2 * max_waves>, 2> published_{};
+    u64 executed_ = 0;
+};
+
+/// Runs all workgroups of a launch on several threads. Of those that fail, the first is reported.
+struct GridResult {
+    Totals totals;
+    std::optional<Fault> fault;
+    u64 failed_workgroup = 0;
+};
+
+GridResult run_grid(const Setup& setup, Code& code);
+
+} // namespace gemmery::amdgpu::emulate

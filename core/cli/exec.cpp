@@ -1,0 +1,74 @@
+#include "commands.hpp"
+#include "launch_options.hpp"
+
+#include <gemmery/core/files.hpp>
+#include <gemmery/core/json.hpp>
+
+namespace gemmery::cli {
+namespace {
+
+struct ExecOptions {
+    explicit ExecOptions(Parser parser) : launch(parser, Need::required) {
+        parser.option("file", "FILE", file, "A code object or assembly text", Need::required);
+        parser.option("--target", "T", target, "The chip, if the file does not name one");
+        parser.option("--threads", "N", execution.threads, "Host threads; by default one for each core");
+        parser.option("--disable", "RULE", execution.disabled, "Run on past a rule, as the hardware would");
+        parser.option("--max-instructions", "N", execution.max_instructions,
+                      "For one workgroup; more counts as an endless loop");
+    }
+
+    LaunchOptions launch;
+    std::string file;
+    std::optional<std::string> target;
+    ExecuteOptions execution;
+};
+
+Status execute(const Session& session, ExecOptions& options) {
+    const SourceFile image = read_file(options.file);
+    const std::optional<std::string> id = options.target ? options.target : session.registry.identify(image);
+    if (!id)
+        throw bad_input(Place{options.file}, "the file names no target; give one with --target");
+    const std::shared_ptr<const Target> target = session.registry.target(*id);
+    const Executor* executor = target->executor();
+    if (executor == nullptr)
+        throw Error(Status::incomplete, fmt::format("{} has no executor", target->name()));
+
+    Memory memory;
+    const Launch launch = options.launch.prepare(*executor, image, memory);
+    Execution outcome = [&] {
+        ProgressBar bar(launch.kernel);
+        options.execution.progress = std::ref(bar);
+        return executor->execute(image, launch, memory, options.execution);
+    }();
+    for (Diagnostic& finding : outcome.findings)
+        Session::report(finding);
+    if (outcome.status == Status::ok) {
+        options.launch.save(memory);
+        const Value* instructions = outcome.statistics.find("instructions");
+        session.print("{} on {}: ok{}\n", launch.kernel, target->name(),
+                      instructions != nullptr ? fmt::format(", {} instructions", instructions->integer()) : "");
+    }
+
+    Value traffic = Value::table();
+    for (const Buffer& buffer : memory.buffers())
+        traffic.set(buffer.name(), Value::table({{"read", buffer.traffic.read}, {"written", buffer.traffic.written}}));
+    session.result(Value::table({{"target", target->name()},
+                                 {"kernel", launch.kernel},
+                                 {"ok", outcome.status == Status::ok},
+                                 {"findings", to_value(outcome.findings)},
+                                 {"statistics", outcome.statistics},
+                                 {"traffic", traffic}}));
+    return outcome.status;
+}
+
+} // namespace
+
+Command exec_command(Parser& program) {
+    const Parser parser = program.subcommand(
+        "exec", "Run anybody's kernel in the strict emulator",
+        "gemmery exec add.hsaco --kernel add --grid 4 --block 256 --arg in:x.npy --arg out:4096:y.bin --arg u32:1024");
+    const auto options = std::make_shared<ExecOptions>(parser);
+    return {parser, [options](Session& session) { return execute(session, *options); }};
+}
+
+} // namespace gemmery::cli

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "parser.hpp"
+
+#include <gemmery/core/npy.hpp>
+#include <gemmery/executor.hpp>
+
+namespace gemmery::cli {
+
+/// The options that describe one launch of somebody's kernel: --kernel, --grid, --block, --lds and --arg.
+class LaunchOptions {
+public:
+    LaunchOptions(Parser parser, Need need);
+
+    /// Whether the command line has a grid and a block.
+    bool given() const { return !grid_.empty() && !block_.empty(); }
+    const std::string& kernel() const { return kernel_; }
+
+    /// Reads the arguments' files into new buffers of `memory`.
+    Launch prepare(const Executor& executor, const SourceFile& image, Memory& memory);
+    /// Writes the files of the `out` and `inout` arguments, all or none.
+    void save(Memory& memory) const;
+
+private:
+    struct Output {
+        std::string buffer;
+        std::string path;
+        Npy format; ///< without data
+    };
+
+    Launch::Argument parse_argument(const std::string& word, std::size_t index, Memory& memory);
+
+    std::string kernel_;
+    std::string grid_;
+    std::string block_;
+    std::uint32_t lds_ = 0;
+    std::vector<std::string> arguments_;
+    std::vector<Output> outputs_;
+};
+
+} // namespace gemmery::cli
