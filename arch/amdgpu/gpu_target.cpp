@@ -26,6 +26,8 @@ GpuTarget::GpuTarget(Capabilities table)
     parts_->timing = part(make_timing_model, "timing");
     parts_->codec = part(make_codec, "code_object");
     parts_->emulator = part(make_emulator, "emulator");
+    if (make_estimator)
+        parts_->estimator = make_estimator(*this, capabilities().table["timing"]);
 }
 
 GpuTarget::~GpuTarget() = default;
@@ -34,6 +36,7 @@ const Planner& GpuTarget::planner() const { return *parts_->planner; }
 const Lowering& GpuTarget::lowering() const { return *parts_->lowering; }
 const Codec* GpuTarget::codec() const { return parts_->codec.get(); }
 const Executor* GpuTarget::executor() const { return parts_->emulator.get(); }
+const Estimator* GpuTarget::estimator() const { return parts_->estimator.get(); }
 
 std::vector<std::unique_ptr<HazardObserver>> GpuTarget::hazard_observers(const Kernel& kernel) const {
     return parts_->hazards->observers(kernel);

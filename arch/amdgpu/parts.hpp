@@ -4,6 +4,7 @@
 // reference to the chip and to the table, which outlive it.
 
 #include <gemmery/amdgpu/gpu_target.hpp>
+#include <gemmery/estimate.hpp>
 
 #include <memory>
 #include <optional>
@@ -25,6 +26,7 @@ public:
 [[gnu::weak]] std::unique_ptr<ObserverSource<Observer>> make_timing_model(const Chip& chip, const Value& timing);
 [[gnu::weak]] std::unique_ptr<Codec> make_codec(const Chip& chip, const Value& code_object);
 [[gnu::weak]] std::unique_ptr<Executor> make_emulator(const Chip& chip, const Value& emulator);
+[[gnu::weak]] std::unique_ptr<Estimator> make_estimator(const GpuTarget& target, const Value& timing);
 
 /// The target id that assembly text or a code object names.
 [[gnu::weak]] std::optional<std::string> identify_target(const SourceFile& file);
@@ -36,6 +38,7 @@ struct GpuTarget::Parts {
     std::unique_ptr<ObserverSource<Observer>> timing;
     std::unique_ptr<Codec> codec;
     std::unique_ptr<Executor> emulator;
+    std::unique_ptr<Estimator> estimator;
 };
 
 } // namespace gemmery::amdgpu

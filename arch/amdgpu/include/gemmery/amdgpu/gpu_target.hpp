@@ -21,6 +21,7 @@ public:
     std::vector<std::unique_ptr<Observer>> timing_observers(const Kernel& kernel) const override;
     const Codec* codec() const override;
     const Executor* executor() const override;
+    const Estimator* estimator() const override;
 
     /// The family's own parts, declared in arch/amdgpu/parts.hpp.
     struct Parts;

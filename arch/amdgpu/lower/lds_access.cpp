@@ -1,0 +1,56 @@
+#include "lower/lds_access.hpp"
+
+#include "plan/arithmetic.hpp"
+
+#include <algorithm>
+
+namespace gemmery::amdgpu {
+
+LdsAccess::LdsAccess(Emitter& emit, const LdsTile& tile, TilePoint<Int> lane, int lane_line_bits, Anchor home)
+    : emit_(&emit), tile_(&tile), lane_(lane), lane_line_bits_(lane_line_bits), home_(home) {}
+
+Instruction& LdsAccess::access(Transfer kind, int bytes, TilePoint<int> point, int buffer) {
+    const LdsLayout& layout = tile_->stream.lds;
+    const int irregular = layout.irregular_line_bits();
+    const int low_line = point.line % static_cast<int>(std::bit_ceil(irregular + 1U));
+    const bool may_carry = (low_line & lane_line_bits_) != 0;
+    // The part of the point that moves each lane's address by a different amount.
+    const TilePoint<int> uneven{may_carry         ? low_line
+                                : layout.swizzled ? low_line & irregular
+                                                  : 0,
+                                layout.swizzled ? point.byte % layout.row_bytes : 0};
+    const int distance = layout.address(point) - layout.address(uneven) + buffer * layout.bytes();
+    const int window = distance / lds_offset_reach;
+
+    auto base = std::ranges::find_if(bases_, [&](const Base& known) {
+        return known.point.line == uneven.line && known.point.byte == uneven.byte && known.window == window;
+    });
+    if (base == bases_.end()) {
+        const Emitter::Detour detour(*emit_, home_);
+        const Int address = layout.address<Int>({lane_.line + uneven.line, lane_.byte + uneven.byte}) +
+                            (tile_->stream.lds_base + window * lds_offset_reach);
+        base = bases_.insert(base, {uneven, window, emit_->in_vgprs(address)});
+    }
+
+    Instruction& instruction = emit_->add(emit_->vocabulary.transfer(kind, bytes));
+    put(instruction, role::addr, base->address);
+    if (distance % lds_offset_reach != 0)
+        instruction.set(Operand::immediate(role::offset, distance % lds_offset_reach));
+    tag(instruction, tile_->buffer(buffer), kind == Transfer::lds_write ? Access::write : Access::read);
+    return instruction;
+}
+
+void LdsAccess::read(Range into, TilePoint<int> point, int buffer) {
+    const StreamPlan& stream = tile_->stream;
+    const Transfer kind = stream.turn == StreamPlan::Turn::on_read ? Transfer::transposing_read : Transfer::lds_read;
+    put(access(kind, stream.read_bytes, point, buffer), role::vdst, into);
+}
+
+void LdsAccess::write(Range from, int bytes, TilePoint<int> point, int buffer) {
+    const int piece = power_of_two_in(bytes);
+    for (int done = 0; done < bytes; done += piece)
+        put(access(Transfer::lds_write, piece, {point.line, point.byte + done}, buffer), role::data0,
+            from.slice(done / 4, ceil_div(piece, 4)));
+}
+
+} // namespace gemmery::amdgpu

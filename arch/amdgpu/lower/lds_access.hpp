@@ -1,0 +1,45 @@
+#pragma once
+
+#include "lower/context.hpp"
+
+namespace gemmery::amdgpu {
+
+/// A stream's part of LDS.
+struct LdsTile {
+    StreamPlan stream; ///< with its swizzle chosen
+    Range first_buffer;
+    int streams = 1; ///< of its product; a buffer's tags are neighbours
+
+    Range buffer(int index) const { return first_buffer[index * streams]; }
+};
+
+/// Reads or writes a tile, each lane at its own point plus a constant one. Constant points share an
+/// address register wherever the layout lets the instruction's offset make up the difference.
+class LdsAccess {
+public:
+    /// `lane_line_bits` has every bit that is set in some lane's line. Addresses are computed at
+    /// `home`, which must come after `lane` and before every access.
+    LdsAccess(Emitter& emit, const LdsTile& tile, TilePoint<Int> lane, int lane_line_bits, Anchor home);
+
+    void read(Range into, TilePoint<int> point, int buffer);
+    /// In as few aligned pieces as `bytes` allows.
+    void write(Range from, int bytes, TilePoint<int> point, int buffer);
+
+private:
+    struct Base {
+        TilePoint<int> point;
+        int window;
+        Range address;
+    };
+
+    Instruction& access(Transfer kind, int bytes, TilePoint<int> point, int buffer);
+
+    Emitter* emit_;
+    const LdsTile* tile_;
+    TilePoint<Int> lane_;
+    int lane_line_bits_;
+    Anchor home_;
+    std::vector<Base> bases_;
+};
+
+} // namespace gemmery::amdgpu

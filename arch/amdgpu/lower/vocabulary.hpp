@@ -1,0 +1,96 @@
+#pragma once
+
+#include <gemmery/amdgpu/chip.hpp>
+
+#include <array>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+namespace gemmery::amdgpu {
+
+// The keys of table `generator.instructions`. A chip may lack those from barrier_wait on.
+// clang-format off
+#define GEMMERY_AMDGPU_CODES(X) \
+    X(s_mov) X(s_add) X(s_add_carry) X(s_sub) X(s_mul) X(s_mul_high) X(s_and) X(s_or) X(s_xor) X(s_shift_left) \
+    X(s_shift_right) X(s_min) X(s_max) X(s_select) X(s_equal) X(s_less) X(s_below) X(s_mask_mov) X(s_mask_and) \
+    X(jump) X(branch_if_set) X(branch_if_clear) X(barrier) X(end) \
+    X(v_mov) X(v_first_lane) X(v_add) X(v_sub) X(v_mul) X(v_mul_high) X(v_mad_64) X(v_and) X(v_or) X(v_xor) \
+    X(v_shift_left) X(v_shift_right) X(v_shift_left_or) X(v_field) X(v_signed_field) X(v_align) X(v_permute_bytes) \
+    X(v_min) X(v_max) X(v_select) X(v_equal) X(v_less) X(v_below) \
+    X(v_add_f32) X(v_sub_f32) X(v_mul_f32) X(v_fma_f32) X(v_min_f32) X(v_max_f32) X(v_exp2_f32) X(v_reciprocal_f32) \
+    X(v_round_f32) X(v_unordered_f32) X(v_add_f64) X(v_sub_f64) X(v_mul_f64) X(v_min_f64) X(v_max_f64) X(v_round_f64) \
+    X(v_smaller_f64) X(v_differs_f64) \
+    X(v_f16_from_f32) X(v_f32_from_f16) X(v_f32_from_f64) X(v_f32_from_i32) X(v_f64_from_f32) X(v_f64_from_i32) \
+    X(v_i32_from_f32) X(v_i32_from_f64) X(v_u32_from_f32) X(lds_or) X(lane_gather) \
+    X(barrier_wait) X(s_add_64) X(v_from_accumulator) X(v_to_accumulator) X(v_f16_pair_from_f32) X(v_bf16_pair_from_f32)
+
+// The keys of table `generator.transfers`.
+#define GEMMERY_AMDGPU_TRANSFERS(X) \
+    X(scalar_load) X(buffer_load) X(buffer_load_unaddressed) X(buffer_store) X(buffer_store_unaddressed) \
+    X(buffer_add_float) X(global_load) X(global_store) X(global_increment) X(lds_read) X(lds_write) X(direct_load) \
+    X(transposing_read)
+// clang-format on
+
+#define GEMMERY_ENUMERATOR(name) name,
+/// A chip-neutral operation.
+enum class Code : std::uint8_t { GEMMERY_AMDGPU_CODES(GEMMERY_ENUMERATOR) };
+/// A chip-neutral memory instruction, which comes in several widths.
+enum class Transfer : std::uint8_t { GEMMERY_AMDGPU_TRANSFERS(GEMMERY_ENUMERATOR) };
+#undef GEMMERY_ENUMERATOR
+
+/// Table `generator.operands`.
+struct OperandRules {
+    int scalar_sources = 1;
+    bool vector_literals = false;
+    bool constant_soffset = true;
+    int vgpr_bank = 0;
+};
+
+/// Table `generator.cache`: the bits of role::cpol.
+struct CacheBits {
+    struct OfAccess {
+        std::array<int, 4> scopes{};
+        int non_temporal = 0;
+    };
+
+    OfAccess load;
+    OfAccess store;
+    OfAccess atomic;
+    int non_volatile = 0; ///< 0 if the chip has no such bit
+};
+
+/// A chip's own instruction for each operation that the generator uses. The table spells them as
+/// assembly, which is parsed once, when first needed; the generator copies them and sets operands.
+class Vocabulary {
+public:
+    Vocabulary(const Chip& facts, const Value& generator);
+
+    bool has(Code code) const { return codes_.lines[static_cast<std::size_t>(code)].has_value(); }
+    const Instruction& operator[](Code code) const { return get(codes_, static_cast<std::size_t>(code)); }
+    /// Throws if the chip has none of that width.
+    const Instruction& transfer(Transfer kind, int bytes) const;
+    const Instruction& matrix(const MatrixInstruction& instruction) const;
+
+    const Chip& chip;
+    OperandRules operands;
+    CacheBits cache;
+
+private:
+    /// Lines that are parsed together.
+    struct Batch {
+        Place place;
+        std::vector<std::optional<std::string>> lines;
+        mutable std::once_flag once;
+        mutable std::vector<Instruction> parsed;
+    };
+
+    const Instruction& get(const Batch& batch, std::size_t index) const;
+
+    Batch codes_;
+    std::deque<Batch> transfers_; ///< by kind, then by bytes
+    std::deque<Batch> matrices_;
+};
+
+} // namespace gemmery::amdgpu

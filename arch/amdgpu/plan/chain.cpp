@@ -1,0 +1,240 @@
+// A chain keeps one axis across lanes from its first product to its output. Each wave owns some
+// indices of that axis, so a result is already where the next product wants its side 1, and a row
+// never leaves its wave. Tiles start generous and shrink until the kernel fits the chip.
+
+#include "plan/chain.hpp"
+
+#include "plan/arithmetic.hpp"
+
+#include <algorithm>
+
+namespace gemmery::amdgpu {
+namespace {
+
+constexpr int side = 16;
+constexpr int most_products = 16;
+
+struct ChainShape {
+    Axis run_axis = column_axis;
+    Tiling tiling;
+    int depth = 64; ///< in 16-bit elements
+};
+
+class ChainPlanner {
+public:
+    ChainPlanner(const Machine& machine, const Dataflow& flow, const Choices& choices, const ChainShape& shape,
+                 Faults& faults)
+        : machine_(machine), flow_(flow), choices_(choices), shape_(shape), faults_(faults) {}
+
+    Stage plan() {
+        stage_.frame = frame(flow_.output(), shape_.run_axis, shape_.tiling, Lanes::own_rows);
+        if (!layout_)
+            layout_ = {.side = side, .depth = side, .run = 4, .groups = machine_.chip.wave_size / side, .bits = 32};
+        stage_.layout = *layout_;
+        if (faults_.any())
+            return std::move(stage_);
+
+        int peak = vgprs(stage_.frame, 1);
+        for (const Reduction& reduction : stage_.reductions)
+            peak = std::max(peak, vgprs(reduction.frame, reduction.frame.tiling.fragments[0]));
+        const int row_results = 2 * static_cast<int>(stage_.reductions.size()) * shape_.tiling.fragments[1];
+        stage_.resources = {.vgprs = peak + row_results, .lds_bytes = lds_bytes_, .waves = shape_.tiling.wave_count()};
+        check_resources(machine_.chip, stage_.resources, faults_);
+        return std::move(stage_);
+    }
+
+private:
+    /// What a frame has across its lanes: the chain's axis, or the rows of a product's side 0.
+    enum class Lanes : std::uint8_t { own_rows, shared_rows };
+
+    void refuse(TensorId id, std::string_view reason) {
+        const Tensor& tensor = flow_[id];
+        throw bad_input(tensor.place, "'{0}' cannot stay on chip: {1}; list '{0}' as an output", tensor.name, reason);
+    }
+
+    Frame frame(TensorId root, Axis run_axis, const Tiling& tiling, Lanes lanes) {
+        Frame result{root, run_axis, tiling, {}};
+        for (const TensorId id : flow_.cone(root)) {
+            const Op* op = flow_.producer(id);
+            if (op == nullptr || (op->kind != OpKind::gemm && !is_reduction(op->kind)))
+                continue;
+            if (lanes == Lanes::shared_rows)
+                refuse(root, "a product can take only one operand from earlier products or row operations");
+            if (op->kind == OpKind::gemm) {
+                for (const Axis axis : {row_axis, column_axis})
+                    if (flow_[id].broadcasts(axis) && !flow_[root].broadcasts(axis))
+                        refuse(id, "it is a product that is then repeated along an axis");
+                result.products.push_back(product(*op, run_axis, tiling));
+            } else {
+                if (run_axis != column_axis || flow_[id].broadcasts(row_axis) != flow_[root].broadcasts(row_axis))
+                    refuse(id, "its rows would be spread over several waves");
+                reduce(*op);
+            }
+        }
+        return result;
+    }
+
+    void reduce(const Op& op) {
+        if (std::ranges::find(stage_.reductions, op.out, &Reduction::out) != stage_.reductions.end())
+            return;
+        Tiling tiling = shape_.tiling;
+        tiling.fragments[0] = static_cast<int>(
+            std::min<std::int64_t>(shape_.depth / side, ceil_div(flow_[op.a].shape[column_axis].value, side)));
+        Frame rows = frame(op.a, column_axis, tiling, Lanes::own_rows);
+        stage_.reductions.push_back({op.kind, op.out, std::move(rows)});
+    }
+
+    const MatrixInstruction& instruction(const ProductRequest& request) {
+        for (const MatrixInstruction* matrix : usable_instructions(request))
+            if (matrix->m == side) {
+                const FragmentLayout layout = result_layout(*matrix);
+                if (layout_ && layout_->run != layout.run)
+                    refuse(request.problem.out, "its type is laid out unlike the kernel's other products");
+                layout_ = layout;
+                return *matrix;
+            }
+        throw Error(Status::bad_input, {{.message = "a chain needs a MatrixInstruction that starts with 16,16",
+                                         .rule = "MatrixInstruction"}});
+    }
+
+    int depth(const ProductProblem& problem, const MatrixInstruction& matrix) const {
+        const int usual = shape_.depth * 16 / std::max({16, matrix.a_layout.bits, matrix.b_layout.bits});
+        const auto useful = static_cast<int>(std::clamp<std::int64_t>(problem.k, 1, usual));
+        return choices_.depth.value_or(round_up(useful, least_depth(problem, matrix)));
+    }
+
+    ProductNode product(const Op& op, Axis run_axis, const Tiling& tiling) {
+        const ProductProblem problem = flow_.product(op, run_axis);
+        if (++products_ > most_products)
+            refuse(op.out, "the kernel would compute too many products");
+        for (const ProductOperand& operand : problem.sides)
+            if (!operand.stream && (problem.scaled() || bits_of(operand.type) < 8))
+                refuse(operand.tensor, "block-scaled and packed operands come only from memory");
+        const ProductRequest request{machine_, problem, choices_};
+        const MatrixInstruction& matrix = instruction(request);
+        Tuning tuning = preferred_tuning(request, matrix, tiling, depth(problem, matrix));
+        // Each tile of a chain starts its products afresh, so their pipelines are short.
+        tuning.local_prefetch = problem.from_memory() ? choices_.local_prefetch.value_or(0) : 0;
+        if (!problem.from_memory() || (!choices_.single_buffer && choices_.direct_to_lds != 1)) {
+            tuning.buffers = 1;
+            tuning.direct = {};
+        }
+
+        ProductNode node{.plan = plan_product(machine_, problem, tuning, faults_)};
+        for (StreamPlan& stream : node.plan.streams)
+            stream.lds_base += lds_bytes_;
+        lds_bytes_ += node.plan.lds_bytes;
+        for (int index = 0; index < 2 && !faults_.any(); ++index)
+            if (!problem.sides[index].stream)
+                compute_operand(node, index);
+        return node;
+    }
+
+    void compute_operand(ProductNode& node, int index) {
+        const ProductOperand& operand = node.plan.problem.sides[index];
+        const Tuning& tuning = node.plan.tuning;
+        const Tiling tiling{side, {tuning.depth / side, tuning.tiling.fragments[index]}, tuning.tiling.waves};
+        const Op* op = flow_.producer(operand.tensor);
+        // Weights that are not yet normalised need the range and precision of 16 bits.
+        node.running_softmax = index == 1 && op != nullptr && op->kind == OpKind::softmax &&
+                               operand.k_axis == column_axis && bits_of(operand.type) >= 16 &&
+                               node.plan.problem.accumulator == DType::f32;
+        node.operands[index] = frame(node.running_softmax ? op->a : operand.tensor, operand.k_axis, tiling,
+                                     index == 1 ? Lanes::own_rows : Lanes::shared_rows);
+    }
+
+    int vgprs(const Frame& frame, int strip) const {
+        int held = 0;
+        int working = evaluation_vgprs(flow_.live_registers(frame.root), *layout_, strip);
+        for (const ProductNode& node : frame.products) {
+            held += node.plan.accumulators;
+            int operands = 0;
+            for (int index = 0; index < 2; ++index)
+                if (const std::optional<Frame>& operand = node.operands[index])
+                    operands +=
+                        vgprs(*operand, operand->tiling.fragments[0]) +
+                        operand->tiling.fragments[1] * (node.plan.steps * node.plan.fragment[index].registers() + 2);
+            working = std::max(working, node.plan.working_vgprs + operands);
+        }
+        return held + working;
+    }
+
+    const Machine& machine_;
+    const Dataflow& flow_;
+    const Choices& choices_;
+    const ChainShape& shape_;
+    Faults& faults_;
+    Stage stage_;
+    std::optional<FragmentLayout> layout_;
+    int lds_bytes_ = 0;
+    int products_ = 0;
+};
+
+/// Halves whatever frees the most for the least. False if nothing is left.
+bool shrink(ChainShape& shape, const Choices& choices) {
+    std::array<int, 2>& fragments = shape.tiling.fragments;
+    if (!choices.matrix && fragments[1] > 1)
+        fragments[1] /= 2;
+    else if (!choices.depth && shape.depth > 32)
+        shape.depth /= 2;
+    else if (!choices.matrix && fragments[0] > 1)
+        fragments[0] = ceil_div(fragments[0], 2);
+    else if (!choices.depth && shape.depth > side)
+        shape.depth /= 2;
+    else
+        return false;
+    return true;
+}
+
+Stage plan_along(const Machine& machine, const Dataflow& flow, const Choices& choices, Axis run_axis) {
+    const Tensor& output = flow[flow.output()];
+    const auto fragments = [&](Axis axis, int extent, int most) {
+        return static_cast<int>(std::clamp<std::int64_t>(ceil_div(output.shape[axis].value, extent), 1, most));
+    };
+    // Every further tile along the run axis repeats the earlier products. Without any, small tiles fill the chip.
+    const bool repeats_work = std::ranges::any_of(flow.cone(flow.output()), [&](TensorId id) {
+        return flow.producer(id) != nullptr && elementwise_operands(*flow.producer(id)).empty();
+    });
+    constexpr int waves = 4;
+    ChainShape shape{.run_axis = run_axis,
+                     .tiling = {side,
+                                {fragments(run_axis, side, repeats_work ? 8 : 2),
+                                 fragments(other_axis(run_axis), side * waves, repeats_work ? 2 : 1)},
+                                {1, waves}}};
+    if (choices.matrix)
+        shape.tiling = {side, choices.matrix->fragments, choices.matrix->waves};
+    while (true) {
+        Faults faults(Faults::Detail::explain);
+        Stage stage = ChainPlanner(machine, flow, choices, shape, faults).plan();
+        if (!faults.any())
+            return stage;
+        if (!shrink(shape, choices))
+            faults.refuse_if_any();
+    }
+}
+
+} // namespace
+
+Stage plan_chain(const Machine& machine, const Dataflow& flow, const Choices& choices) {
+    Faults faults(Faults::Detail::explain);
+    if (choices.matrix && choices.matrix->waves[0] != 1)
+        faults.add("MatrixInstruction", "a chain keeps each row in one wave; end MatrixInstruction with 1,{}",
+                   choices.matrix->waves[0] * choices.matrix->waves[1]);
+    if (choices.splits > 1)
+        faults.add("GlobalSplitU", "only a lone product from memory can be split; set GlobalSplitU=1");
+    faults.refuse_if_any();
+
+    // Stores are widest along the contiguous axis, but the chain may run only along the other.
+    const Axis contiguous = flow[flow.output()].contiguous_axis();
+    try {
+        return plan_along(machine, flow, choices, contiguous);
+    } catch (const Error& first) {
+        try {
+            return plan_along(machine, flow, choices, other_axis(contiguous));
+        } catch (const Error&) {
+            throw first;
+        }
+    }
+}
+
+} // namespace gemmery::amdgpu

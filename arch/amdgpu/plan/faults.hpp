@@ -1,0 +1,37 @@
+#pragma once
+
+#include <gemmery/diagnostic.hpp>
+
+#include <vector>
+
+namespace gemmery::amdgpu {
+
+/// Why a candidate cannot be built. The search only counts faults; a refusal also words them.
+class Faults {
+public:
+    enum class Detail : std::uint8_t { count, explain };
+
+    explicit Faults(Detail detail) : detail_(detail) {}
+
+    template <typename... Args> void add(std::string_view parameter, fmt::format_string<Args...> text, Args&&... args) {
+        ++count_;
+        if (detail_ == Detail::explain)
+            diagnostics_.push_back(
+                {.message = fmt::format(text, std::forward<Args>(args)...), .rule = std::string(parameter)});
+    }
+
+    bool any() const { return count_ != 0; }
+    int count() const { return count_; }
+    const std::vector<Diagnostic>& diagnostics() const { return diagnostics_; }
+    void refuse_if_any() const {
+        if (any())
+            throw Error(Status::bad_input, diagnostics_);
+    }
+
+private:
+    Detail detail_;
+    int count_ = 0;
+    std::vector<Diagnostic> diagnostics_;
+};
+
+} // namespace gemmery::amdgpu

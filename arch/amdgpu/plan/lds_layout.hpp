@@ -1,0 +1,77 @@
+#pragma once
+
+#include <gemmery/amdgpu/chip.hpp>
+
+#include <array>
+#include <span>
+
+namespace gemmery::amdgpu {
+
+/// Bytes that the offset of an LDS instruction can reach.
+inline constexpr int lds_offset_reach = 65536;
+
+/// A byte of a tile in LDS. A line is a row of the tile, or one value of K.
+template <typename Number> struct TilePoint {
+    Number line;
+    Number byte;
+};
+
+/// Where a tile's bytes lie in LDS. Bank conflicts are avoided in one of two ways.
+///
+/// Swizzled: the tile is cut into panels `row_bytes` wide, and each line's bits flip some bits of
+/// the byte. It has no holes, as a direct load needs.
+/// Padded: whole rows, with gaps between sets of lines. One address register reaches all of it.
+struct LdsLayout {
+    struct Gap {
+        int lines = 1; ///< a power of two
+        int bytes = 0;
+    };
+
+    static constexpr int swizzled_line_bits = 5;
+    /// Every access stays within so many bytes, so a swizzle or gap never tears one.
+    static constexpr int granule = 16;
+
+    int lines = 0;
+    int row_bytes = 0;
+    int panels = 1;
+    bool swizzled = false;
+    std::array<int, swizzled_line_bits> flips{}; ///< by line bit
+    std::array<Gap, 2> gaps{};
+
+    int bytes() const;
+    /// The line bits whose effect on the address is more than a multiple of the row.
+    int irregular_line_bits() const;
+
+    /// Number is int, or a value in the kernel.
+    template <typename Number> Number address(TilePoint<Number> point) const {
+        const auto [line, byte] = point;
+        if (!swizzled)
+            return line * row_bytes + byte + line / gaps[0].lines * gaps[0].bytes +
+                   line / gaps[1].lines * gaps[1].bytes;
+        if (panels == 1)
+            return line * row_bytes + (byte ^ flip(line));
+        return (byte / row_bytes * lines + line) * row_bytes + ((byte % row_bytes) ^ flip(line));
+    }
+
+    /// The byte bits that `line` flips. Bits that move equally far share one shift.
+    template <typename Number> Number flip(Number line) const {
+        Number result = line * 0;
+        for (int distance = 0; (1 << distance) < row_bytes; ++distance) {
+            int mask = 0;
+            for (int bit = 0; bit < swizzled_line_bits; ++bit)
+                mask |= flips[bit] & (1 << (bit + distance));
+            if (mask != 0)
+                result = result ^ (line * (1 << distance) & mask);
+        }
+        return result;
+    }
+};
+
+/// The lanes that LDS serves together with lane 0, in an access of `bytes` per lane.
+std::vector<int> first_phase(const Chip& chip, int bytes);
+
+/// Sets the flips of a swizzled layout so that lanes which read these points together meet in as
+/// few banks as they can.
+void choose_flips(LdsLayout& layout, std::span<const TilePoint<int>> points, int bytes, int banks);
+
+} // namespace gemmery::amdgpu

@@ -1,0 +1,23 @@
+#include "plan/machine.hpp"
+
+namespace gemmery::amdgpu {
+
+Machine::Machine(const Chip& facts, const Value& generator) : chip(facts) {
+    generator.expect_keys(
+        {"direct_loads", "transposing_read", "scales_across_lanes", "operands", "cache", "instructions", "transfers"});
+    if (const Value* loads = generator.find("direct_loads")) {
+        loads->expect_keys({"widths", "asynchronous", "window"});
+        for (const Value& width : (*loads)["widths"].items())
+            direct.widths.push_back(width.count(1));
+        direct.asynchronous = (*loads)["asynchronous"].boolean();
+        direct.window = (*loads)["window"].count(1);
+    }
+    if (const Value* read = generator.find("transposing_read")) {
+        read->expect_keys({"elements", "lanes"});
+        transposing_read = {(*read)["elements"].count(1), (*read)["lanes"].count(1)};
+    }
+    if (const Value* across = generator.find("scales_across_lanes"))
+        scales_across_lanes = across->boolean();
+}
+
+} // namespace gemmery::amdgpu

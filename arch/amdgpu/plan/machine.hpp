@@ -1,0 +1,36 @@
+#pragma once
+
+#include <gemmery/amdgpu/chip.hpp>
+
+#include <optional>
+#include <vector>
+
+namespace gemmery::amdgpu {
+
+/// A load from memory into LDS that passes no register.
+struct DirectLoads {
+    std::vector<int> widths; ///< bytes per lane; empty if the chip has none
+    /// A global load with its LDS address in a VGPR, as opposed to a buffer load with it in M0.
+    bool asynchronous = false;
+    /// The instruction offsets that one LDS address serves.
+    int window = 4096;
+};
+
+/// An LDS read of 16-bit elements that exchanges them among `lanes` neighbouring lanes.
+struct TransposingRead {
+    int elements = 4; ///< per lane
+    int lanes = 16;
+};
+
+/// A chip, with what table `generator` says about planning for it.
+struct Machine {
+    Machine(const Chip& facts, const Value& generator);
+
+    const Chip& chip;
+    DirectLoads direct;
+    std::optional<TransposingRead> transposing_read;
+    /// Whether a row's block scales lie one to a lane, as opposed to all in one lane's register.
+    bool scales_across_lanes = false;
+};
+
+} // namespace gemmery::amdgpu

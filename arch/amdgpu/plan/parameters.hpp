@@ -1,0 +1,56 @@
+#pragma once
+
+#include <gemmery/planner.hpp>
+
+#include <array>
+#include <optional>
+#include <span>
+
+namespace gemmery::amdgpu {
+
+/// Tensile's nine numbers. Side 0 is the output's contiguous one.
+struct MatrixShape {
+    int m = 16;
+    int n = 16;
+    int k = 16;
+    int blocks = 1;
+    int blocks_along_m = 1;
+    std::array<int, 2> fragments{1, 1}; ///< instruction tiles per wave
+    std::array<int, 2> waves{1, 1};
+};
+
+/// What the user set. Pairs are for a product's operands a and b.
+struct Choices {
+    std::optional<MatrixShape> matrix;
+    std::optional<int> depth;
+    std::optional<int> global_prefetch;
+    std::optional<int> local_prefetch;
+    std::optional<int> single_buffer;
+    std::optional<int> direct_to_lds;
+    std::optional<int> vector_width_a;
+    std::optional<int> vector_width_b;
+    std::optional<int> splits;
+    std::optional<int> band;
+    std::optional<int> chiplets;
+    std::optional<int> non_temporal_a;
+    std::optional<int> non_temporal_b;
+    std::optional<int> non_temporal_d;
+    std::optional<int> preload;
+    std::optional<int> delay_remaining;
+    std::optional<int> wave_size;
+};
+
+std::vector<Parameter> gpu_parameters();
+
+/// Refuses values that no chip could take.
+Choices read_choices(std::span<const Setting> settings);
+
+/// How a kernel gets its arguments.
+struct ArgumentDelivery {
+    bool preload = true;         ///< the first ones arrive in SGPRs
+    bool delay_remaining = true; ///< and work starts without waiting for the others
+
+    void disable_preload() { *this = {false, false}; }
+};
+
+} // namespace gemmery::amdgpu

@@ -1,0 +1,144 @@
+#include "plan/product.hpp"
+
+#include "plan/arithmetic.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace gemmery::amdgpu {
+namespace {
+
+/// Lane ids, and what address arithmetic needs for a moment.
+constexpr int spare_vgprs = 10;
+
+/// Any order of K will do if both sides use it, so equal types are read in the widest runs.
+void choose_fragments(ProductPlan& plan) {
+    const MatrixInstruction& matrix = *plan.tuning.matrix;
+    plan.fragment = {matrix.a_layout, matrix.b_layout};
+    const FragmentLayout result = result_layout(matrix);
+    const int bits = matrix.a_layout.bits;
+    if (!plan.problem.from_memory()) {
+        plan.fold = least_depth(plan.problem, matrix) / matrix.k;
+        for (FragmentLayout& layout : plan.fragment)
+            layout.run = layout.groups == result.groups ? result.run : layout.run;
+    } else if (bits == matrix.b_layout.bits && bits != 6 && matrix.scale_block == 0) {
+        const int widest = 8 * LdsLayout::granule / bits;
+        plan.fold = std::gcd(std::max(1, widest / matrix.a_layout.slots()), plan.tuning.depth / matrix.k);
+        for (FragmentLayout& layout : plan.fragment)
+            layout.run = std::max(layout.run, std::min(widest, layout.slots() * plan.fold));
+    }
+    for (FragmentLayout& layout : plan.fragment)
+        layout.depth *= plan.fold;
+    plan.steps = plan.tuning.depth / plan.fragment[0].depth;
+}
+
+FragmentLayout scale_layout(const Machine& machine, const MatrixInstruction& matrix) {
+    const int blocks = matrix.k / matrix.scale_block;
+    if (machine.scales_across_lanes)
+        return {.side = matrix.m, .depth = blocks, .run = 1, .groups = blocks, .bits = 8};
+    return {.side = matrix.m, .depth = blocks, .run = blocks, .groups = 1, .bits = 8};
+}
+
+void plan_streams(const Machine& machine, ProductPlan& plan, Faults& faults) {
+    const Tuning& tuning = plan.tuning;
+    for (int side = 0; side < 2; ++side) {
+        const ProductOperand& operand = plan.problem.sides[side];
+        StreamRequest request{.rows = tuning.tiling.extent(side), .waves = tuning.tiling.wave_count()};
+        if (operand.scales) {
+            request.source = *operand.scales;
+            request.depth = tuning.depth / request.source.k_per_element;
+            request.fragment = scale_layout(machine, *tuning.matrix);
+            plan.streams.push_back(plan_stream(machine, request, faults));
+        }
+        if (operand.stream) {
+            request.source = *operand.stream;
+            request.depth = tuning.depth;
+            request.fragment = plan.fragment[side];
+            request.vector = tuning.vector_width[side];
+            request.direct = tuning.direct[side];
+            plan.streams.push_back(plan_stream(machine, request, faults));
+        }
+    }
+}
+
+int working_vgprs(const Machine& machine, const ProductPlan& plan) {
+    const Tuning& tuning = plan.tuning;
+    int kept = spare_vgprs;
+    int fragments = 0;
+    int first_tile = 0; // passes through registers on every route, before any fragment is read
+    int turning = 0;
+    for (const StreamPlan& stream : plan.streams) {
+        const int count = tuning.tiling.fragments[stream.source.side];
+        fragments += count * stream.fragment.registers() * (1 + tuning.local_prefetch);
+        kept += stream.load_count() + address_registers(stream, tuning.buffers, count);
+        (stream.direct ? first_tile : kept) += staging_registers(machine, stream);
+        if (stream.direct)
+            first_tile += 4;
+        if (stream.direct && machine.direct.asynchronous)
+            kept += tuning.buffers * stream.loads.across *
+                    ceil_div(stream.loads.down * machine.chip.wave_size * stream.load_bytes(), machine.direct.window);
+        if (stream.turn == StreamPlan::Turn::before_write)
+            turning = std::max(turning, stream.source.bits < 16 ? 4 : 0);
+    }
+    constexpr int ragged_patch = 16;
+    return kept + turning + std::max({fragments, first_tile, ragged_patch});
+}
+
+} // namespace
+
+bool ProductProblem::fits(const MatrixInstruction& matrix) const {
+    return matrix.a == sides[0].type && matrix.b == sides[1].type && matrix.c == accumulator &&
+           matrix.d == accumulator && matrix.m == matrix.n && (matrix.scale_block != 0) == scaled();
+}
+
+const StreamPlan* ProductPlan::stream(int side, bool scales) const {
+    for (const StreamPlan& candidate : streams)
+        if (candidate.source.side == side && (candidate.source.k_per_element > 1) == scales)
+            return &candidate;
+    return nullptr;
+}
+
+FragmentLayout result_layout(const MatrixInstruction& matrix) {
+    FragmentLayout layout = matrix.d_layout;
+    if (layout.run == 1 && layout.groups == 2)
+        layout.run = 4;
+    return layout;
+}
+
+int least_depth(const ProductProblem& problem, const MatrixInstruction& matrix) {
+    if (problem.scaled())
+        return std::max(matrix.k, 4 * matrix.scale_block); // a dword of scales
+    return problem.from_memory() ? matrix.k : std::max(matrix.k, matrix.m);
+}
+
+ProductPlan plan_product(const Machine& machine, const ProductProblem& problem, const Tuning& tuning, Faults& faults) {
+    ProductPlan plan{.problem = problem, .tuning = tuning};
+    const int before = faults.count();
+    const int threads = tuning.tiling.wave_count() * machine.chip.wave_size;
+    if (threads > 1024)
+        faults.add("MatrixInstruction", "{} waves make {} threads; use at most {} waves", tuning.tiling.wave_count(),
+                   threads, 1024 / machine.chip.wave_size);
+    if (tuning.buffers == 1 && tuning.global_prefetch > 0 && (tuning.direct[0] || tuning.direct[1]))
+        faults.add("1LDSBuffer", "a direct load that runs ahead needs a buffer of its own; set 1LDSBuffer=0, "
+                                 "DirectToLds=0 or PrefetchGlobalRead=0");
+    const int least = least_depth(problem, *tuning.matrix);
+    if (tuning.depth % least != 0) {
+        faults.add("DepthU", "DepthU={} is no multiple of {}, which {} needs; DepthU={} would work", tuning.depth,
+                   least, tuning.matrix->mnemonic, round_up(tuning.depth, least));
+        return plan;
+    }
+
+    choose_fragments(plan);
+    plan_streams(machine, plan, faults);
+    if (faults.count() != before)
+        return plan;
+    for (StreamPlan& stream : plan.streams) {
+        stream.lds_base = plan.lds_bytes;
+        plan.lds_bytes += tuning.buffers * stream.lds.bytes();
+    }
+    plan.accumulators = tuning.tiling.fragments[0] * tuning.tiling.fragments[1] * tuning.matrix->d_layout.registers();
+    plan.working_vgprs = working_vgprs(machine, plan);
+    return plan;
+}
+
+} // namespace gemmery::amdgpu

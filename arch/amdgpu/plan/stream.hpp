@@ -1,0 +1,90 @@
+#pragma once
+
+#include "plan/faults.hpp"
+#include "plan/lds_layout.hpp"
+#include "plan/machine.hpp"
+
+#include <gemmery/program.hpp>
+
+namespace gemmery::amdgpu {
+
+/// A tensor that feeds a product from memory, one tile after another along K.
+struct StreamSource {
+    TensorId tensor{};
+    Axis k_axis = column_axis;
+    bool k_contiguous = true;
+    int bits = 16;
+    int k_per_element = 1; ///< more for block scales
+    int side = 0;          ///< of the product
+    char letter = 'A';     ///< in parameter names
+};
+
+/// How a stream's tiles travel from memory through LDS into fragments.
+///
+/// In memory a tile is some lines, each contiguous. A lane loads `vector` elements from each of
+/// `block_lines` neighbouring lines; lanes, then a wave's loads, then waves tile it across and down.
+struct StreamPlan {
+    /// Where a tile whose lines do not run along K is turned.
+    enum class Turn : std::uint8_t { never, before_write, on_read };
+
+    struct Extent {
+        int across = 1;
+        int down = 1;
+    };
+
+    StreamSource source;
+    int rows = 0;  ///< of the tile
+    int depth = 0; ///< its elements along K
+    FragmentLayout fragment;
+    bool direct = false;
+    Turn turn = Turn::never;
+
+    int vector = 0;
+    int block_lines = 1;
+    Extent lanes;
+    Extent loads;
+    Extent waves;
+
+    LdsLayout lds;
+    int lds_base = 0;   ///< of the first buffer; the others follow it
+    int read_bytes = 0; ///< of one LDS read
+
+    int lines() const { return source.k_contiguous ? rows : depth; }
+    int line_elements() const { return source.k_contiguous ? depth : rows; }
+    int load_bytes() const { return vector * source.bits / 8; }
+    int load_registers() const { return (load_bytes() + 3) / 4; }
+    int load_count() const { return loads.across * loads.down * block_lines; }
+    /// Lines from one of a lane's blocks to the next.
+    int line_step() const { return lanes.down * block_lines; }
+    /// The elements and lines that the lanes cover. Those past the tile's edge are written to LDS too.
+    Extent covered() const {
+        return {waves.across * loads.across * lanes.across * vector, waves.down * loads.down * line_step()};
+    }
+    /// What a lane writes to LDS in a row: a load, or one row of a turned block.
+    int write_bytes() const { return turn == Turn::before_write ? block_lines * source.bits / 8 : load_bytes(); }
+};
+
+struct StreamRequest {
+    StreamSource source;
+    int rows = 0;
+    int depth = 0;
+    int waves = 1;
+    FragmentLayout fragment;
+    int vector = 0; ///< 0 to choose
+    bool direct = false;
+};
+
+/// Whether a direct load of `vector` elements exists, and could lay the tile out for reading.
+bool direct_to_lds_doable(const Machine& machine, const StreamSource& source, int vector, Faults& faults);
+
+/// Whether the tile could be read from LDS as it lies in memory.
+bool readable_as_stored(const Machine& machine, const StreamSource& source);
+
+StreamPlan plan_stream(const Machine& machine, const StreamRequest& request, Faults& faults);
+
+/// VGPRs that hold one tile on its way to LDS.
+int staging_registers(const Machine& machine, const StreamPlan& stream);
+/// At least as many as the VGPRs that hold its LDS addresses.
+int address_registers(const StreamPlan& stream, int buffers, int fragments);
+
+} // namespace gemmery::amdgpu
