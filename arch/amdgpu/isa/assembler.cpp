@@ -160,6 +160,15 @@ private:
     Log& log_;
 };
 
+/// Whether the text might have a macro or a repetition, of its own or included. Directives take any letter case.
+bool may_expand(llvm::StringRef text) {
+    for (std::size_t dot = text.find('.'); dot != llvm::StringRef::npos; dot = text.find('.', dot + 1))
+        for (const llvm::StringRef directive : {".macro", ".rep", ".irp", ".include"})
+            if (text.substr(dot).starts_with_insensitive(directive))
+                return true;
+    return false;
+}
+
 /// Passes over directives that would print, or replace the line numbers that we have LLVM keep.
 class Muffler : public llvm::MCAsmParserExtension {
 public:
@@ -199,7 +208,7 @@ Assembly assemble(const Isa& isa, const SourceFile& file, const ReadOptions& opt
     const std::unique_ptr<llvm::MCObjectFileInfo> sections(tables.target.createMCObjectFileInfo(context, false));
     context.setObjectFileInfo(sections.get());
     // Line numbers for debuggers are the only cheap way to a macro's outermost call.
-    context.setGenDwarfForAssembly(true);
+    context.setGenDwarfForAssembly(may_expand(file.contents));
 
     llvm::SmallString<0> object;
     llvm::raw_svector_ostream stream(object);

@@ -1,6 +1,7 @@
 #include "disassembly.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace gemmery::amdgpu {
 namespace {
@@ -28,8 +29,49 @@ std::vector<Root> roots_in(const ImageSection& section, const CodeObject& object
     return roots;
 }
 
+/// Remembers where recent instructions were, by their first words. Most code repeats most of its instructions,
+/// and copying one takes a twentieth of the time that decoding it does.
+class Decoder {
+public:
+    explicit Decoder(const Disassembly& code) : code_(code), slots_(slot_count) {}
+
+    /// For the instruction that will be the next in the disassembly.
+    std::optional<Decoded> decode(const Isa& isa, std::string_view bytes) {
+        if (std::exchange(isa_, &isa) != &isa)
+            first_valid_ = code_.instructions.size();
+        std::uint64_t words = 0;
+        bytes.copy(reinterpret_cast<char*>(&words), sizeof words);
+        std::uint32_t& short_slot = slot(words & 0xffff'ffff);
+        std::uint32_t& long_slot = slot(words);
+        for (const std::uint32_t index : {short_slot, long_slot})
+            if (index >= first_valid_ && index < code_.sites.size()) {
+                const Disassembly::Site& site = code_.sites[index];
+                if (bytes.starts_with(std::string_view(code_.object.image).substr(site.address, site.size)) && is_as_decoded(index))
+                    return Decoded{code_.instructions[index], site.size};
+            }
+        auto decoded = isa.decode(bytes);
+        if (decoded)
+            (decoded->size == 4 ? short_slot : long_slot) = code_.instructions.size();
+        return decoded;
+    }
+
+private:
+    static constexpr unsigned slot_bits = 15;
+    static constexpr std::size_t slot_count = std::size_t{1} << slot_bits;
+
+    std::uint32_t& slot(std::uint64_t key) { return slots_[key * 0x9e37'79b9'7f4a'7c15 >> (64 - slot_bits)]; }
+    bool is_as_decoded(std::uint32_t index) const {
+        return std::ranges::count(code_.instructions[index].operands, flag::truncated, &Operand::flags) == 0;
+    }
+
+    const Disassembly& code_;
+    std::vector<std::uint32_t> slots_;
+    const Isa* isa_ = nullptr;
+    std::uint32_t first_valid_ = 0;
+};
+
 /// Decodes from one end to the other, passing over words that are no instruction.
-void sweep(Root& root, Disassembly& code) {
+void sweep(Root& root, Decoder& decoder, Disassembly& code) {
     const std::string_view image = code.object.image;
     const std::vector<Statement>& statements = code.object.statements;
     auto next = std::ranges::lower_bound(statements, root.address, {}, &Statement::address);
@@ -39,7 +81,7 @@ void sweep(Root& root, Disassembly& code) {
         const Statement* statement = next != statements.end() && next->address == address ? &*next++ : nullptr;
         const std::uint64_t limit =
             next != statements.end() ? std::min<std::uint64_t>(next->address, root.end) : root.end;
-        auto decoded = root.isa->decode(image.substr(address, limit - address));
+        auto decoded = decoder.decode(*root.isa, image.substr(address, limit - address));
         if (!decoded) {
             address = std::min<std::uint64_t>(address + (statement != nullptr ? statement->size : 4), limit);
             continue;
@@ -72,8 +114,9 @@ Disassembly::Disassembly(const Chip& chip, const CodeObject& code_object) : obje
         }
     // Pages that are never touched cost nothing, and growing would move every instruction.
     instructions.reserve(bytes / 4);
+    Decoder decoder(*this);
     for (Root& root : roots)
-        sweep(root, *this);
+        sweep(root, decoder, *this);
 }
 
 std::optional<std::uint32_t> Disassembly::index_at(std::uint64_t address) const {

@@ -58,6 +58,13 @@ bool has_feature(const llvm::MCSubtargetInfo& subtarget, std::string_view name) 
     return found != all.end() && found->Key == name && subtarget.hasFeature(found->Value);
 }
 
+/// Whether the first word is of a 32-bit encoding, with no source code that calls for a literal, DPP or SDWA.
+bool looks_short(std::string_view bytes) {
+    const auto byte = [&](std::size_t index) { return static_cast<unsigned char>(bytes[index]); };
+    const bool is_scalar = bytes.size() >= 4 && byte(3) >> 7 != 0;
+    return bytes.size() >= 4 && byte(3) >> 6 != 3 && byte(0) < dpp8_marker && (!is_scalar || byte(1) < dpp8_marker);
+}
+
 /// The bytes with v0 in every place that would be a literal source of VOP3P, or nothing if there is none.
 std::string without_literal_codes(std::string_view bytes) {
     constexpr std::uint32_t literal_code = 255;
@@ -94,13 +101,19 @@ struct Machine::Tools {
                          std::string_view bytes, llvm::MCInst& instruction) {
         if (!with)
             with.reset(tables.target.createMCDisassembler(subtarget, context));
-        // LLVM crashes where the bytes end before a literal does.
+        const auto size_in = [&](llvm::StringRef input) {
+            std::uint64_t size = 0;
+            instruction.clear();
+            const auto status = with->getInstruction(instruction, size, llvm::arrayRefFromStringRef(input), 0, comments);
+            return status == llvm::MCDisassembler::Fail || size > bytes.size() ? 0 : static_cast<std::uint32_t>(size);
+        };
+        // LLVM tries the longest encodings first, for as many bytes as it is given.
+        if (looks_short(bytes) && size_in(bytes.substr(0, 4)) != 0)
+            return 4;
+        // It crashes where the bytes end before a literal does.
         std::array<char, longest_instruction> padded{};
         bytes.copy(padded.data(), padded.size());
-        std::uint64_t size = 0;
-        const auto status = with->getInstruction(
-            instruction, size, llvm::arrayRefFromStringRef({padded.data(), padded.size()}), 0, comments);
-        return status == llvm::MCDisassembler::Fail || size > bytes.size() ? 0 : static_cast<std::uint32_t>(size);
+        return size_in({padded.data(), padded.size()});
     }
 
     const Tables& tables;
@@ -171,7 +184,6 @@ const Layout& Machine::learn(Opcode opcode) const {
 std::uint32_t Machine::decode(const llvm::MCSubtargetInfo& mode, std::string_view bytes,
                               llvm::MCInst& instruction) const {
     const auto run = [&](std::string_view input) {
-        instruction.clear();
         const Lease tools(*this);
         return tools->decode(mode, &mode == subtarget_.get() ? tools->decoder : tools->default_decoder, input,
                              instruction);
