@@ -18,7 +18,7 @@ Command plan_command(Parser& program);
 Command compile_command(Parser& program);
 Command run_command(Parser& program);
 [[gnu::weak]] Command check_command(Parser& program);
-[[gnu::weak]] Command exec_command(Parser& program);
+Command exec_command(Parser& program);
 Command time_command(Parser& program);
 [[gnu::weak]] Command report_command(Parser& program);
 Command library_command(Parser& program);

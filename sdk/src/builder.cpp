@@ -112,7 +112,7 @@ TensorId ProgramBuilder::output(Id id, Tensor tensor) {
     return id;
 }
 
-TensorId ProgramBuilder::name(Id id, std::string name, Site site) {
+TensorId ProgramBuilder::name(Id id, std::string name, const Site& site) {
     Tensor& tensor = result(id, site.place);
     claim(name, site.place, &tensor);
     tensor.name = std::move(name);

@@ -72,8 +72,9 @@ private:
         std::size_t first = text_.find(':', text_.find(key));
         if (first != std::string_view::npos)
             first = text_.find_first_not_of(' ', first + 1);
-        if (first == std::string_view::npos || (!openers.empty() && openers.find(text_[first++]) == std::string::npos))
+        if (first == std::string_view::npos || (!openers.empty() && openers.find(text_[first]) == std::string::npos))
             throw malformed(key);
+        first += openers.empty() ? 0 : 1;
         const std::size_t end = text_.find_first_of(closers, first);
         if (end == std::string_view::npos)
             throw malformed(key);

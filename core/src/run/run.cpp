@@ -35,8 +35,8 @@ RunResult check_image(const Target& target, const SourceFile& image) {
 
 std::string element_name(const Tensor& tensor, std::size_t index) {
     Shape position = shape_of(tensor);
-    for (auto extent = position.rbegin(); extent != position.rend(); ++extent)
-        index /= std::exchange(*extent, index % *extent);
+    for (std::size_t axis = position.size(); axis-- > 0;)
+        index /= std::exchange(position[axis], index % position[axis]);
     return tensor.name + to_string(position);
 }
 

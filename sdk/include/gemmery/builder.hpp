@@ -99,7 +99,7 @@ public:
     /// Adds any operation, and fills in its `out`.
     Id apply(Op op);
     /// Gives a result the name by which plans and errors call it.
-    Id name(Id result, std::string name, Site site = Caller::current());
+    Id name(Id result, std::string name, const Site& site = Caller::current());
 
     const Tensor& operator[](Id id) const;
     /// Throws if nothing is stored.

@@ -44,4 +44,4 @@ struct GemmeryPluginEntry {
 /// Exports a Plugin class. Write it once in a module, outside any namespace.
 #define GEMMERY_PLUGIN(Class)                                                                                          \
     extern "C" __attribute__((visibility("default"))) const GemmeryPluginEntry gemmery_plugin = {                      \
-        gemmery::plugin_interface_version, GEMMERY_CXX_ABI, []() -> gemmery::Plugin* { return new Class; }}
+        gemmery::plugin_interface_version, GEMMERY_CXX_ABI, []() -> gemmery::Plugin* { return new (Class); }}

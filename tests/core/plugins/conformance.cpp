@@ -33,7 +33,11 @@ private:
     mutable int peeks_ = 0;
 };
 
-class FaultyTarget : public Target, Planner, Lowering, Codec, Executor {
+class IdleExecutor : public Executor {
+    Execution execute(const SourceFile&, const Launch&, Memory&, const ExecuteOptions&) const override { return {}; }
+};
+
+class FaultyTarget : public Target, Planner, Lowering, Codec {
 public:
     FaultyTarget(std::unique_ptr<Target> good, Fault fault)
         : Target(good->capabilities()), good_(std::move(good)), fault_(fault) {}
@@ -41,9 +45,7 @@ public:
     const Planner& planner() const override { return *this; }
     const Lowering& lowering() const override { return *this; }
     const Codec* codec() const override { return this; }
-    const Executor* executor() const override {
-        return fault_ == Fault::computes_nothing ? static_cast<const Executor*>(this) : nullptr;
-    }
+    const Executor* executor() const override { return fault_ == Fault::computes_nothing ? &idle_ : nullptr; }
     std::vector<std::unique_ptr<HazardObserver>> hazard_observers(const Kernel& kernel) const override {
         return good_->hazard_observers(kernel);
     }
@@ -89,8 +91,7 @@ private:
         return good_->codec()->read(file, options);
     }
 
-    Execution execute(const SourceFile&, const Launch&, Memory&, const ExecuteOptions&) const override { return {}; }
-
+    IdleExecutor idle_;
     std::unique_ptr<Target> good_;
     Fault fault_;
     mutable std::atomic<int> calls_ = 0;
