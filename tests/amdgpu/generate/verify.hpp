@@ -1,0 +1,30 @@
+#pragma once
+
+#include "amdgpu/support/jobs.hpp"
+#include "amdgpu/support/llvm_judge.hpp"
+
+#include <gemmery/core/run.hpp>
+
+namespace gemmery::test {
+
+/// LLVM makes the same bytes of the kernel, it checks clean with no warning, and it gives the
+/// reference's numbers in the emulator.
+inline RunResult check_right(const Program& program, const Compiled& compiled, const RunOptions& options) {
+    check_against_llvm(target(), compiled.module);
+    RunResult result =
+        run(target(), program, {"kernel.hsaco", target().codec()->encode(compiled.module)}, compiled.recipe, options);
+    const std::string first_finding = result.findings.empty() ? "" : to_string(result.findings.front());
+    CHECK(first_finding == "");
+    CHECK(result.status == Status::ok);
+    return result;
+}
+
+inline RunResult check_gemm(const std::string& flags, const std::string& settings = "",
+                            const RunOptions& options = {.small_integers = true}) {
+    CAPTURE(flags);
+    CAPTURE(settings);
+    const Program program = gemm_program(flags);
+    return check_right(program, compile(target(), program, settings_from(settings)), options);
+}
+
+} // namespace gemmery::test
