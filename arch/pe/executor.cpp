@@ -128,7 +128,8 @@ private:
     }
 
     Place place_of(std::size_t step) const {
-        return {module_.files.front(), module_.origins[static_cast<std::size_t>(routine_.origins[step]) - 1].line};
+        const Origin& origin = module_.origins[static_cast<std::size_t>(routine_.origins[step]) - 1];
+        return {module_.files.front(), origin.line, origin.column};
     }
 
     const Machine& machine_;

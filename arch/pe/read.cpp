@@ -23,7 +23,10 @@ constexpr bool is_name_character(char c) {
 /// The words, numbers and signs of one line.
 class Line {
 public:
-    explicit Line(std::string_view text) : rest_(text.substr(0, text.find(';'))) {}
+    explicit Line(std::string_view text) : start_(text.data()), rest_(text.substr(0, text.find(';'))) {}
+
+    /// Of what comes next.
+    std::uint32_t column() { return static_cast<std::uint32_t>(skip_blanks().data() - start_) + 1; }
 
     bool at_end() { return skip_blanks().empty(); }
 
@@ -93,6 +96,7 @@ private:
         rest_.remove_prefix(result.ptr - rest_.data());
     }
 
+    const char* start_;
     std::string_view rest_;
 };
 
@@ -149,6 +153,7 @@ public:
         try {
             for_each_line(file_.contents, [this](Line& line, std::uint32_t number) {
                 line_ = number;
+                column_ = line.column();
                 statement(line);
                 if (!line.at_end())
                     throw line.expected("the end of the line");
@@ -229,7 +234,7 @@ private:
         std::vector<Block>& blocks = kernel().blocks;
         if (blocks.empty() || ends_in_next(blocks.back()))
             blocks.emplace_back();
-        module_.origins.push_back({.line = line_});
+        module_.origins.push_back({.line = line_, .column = column_});
         blocks.back().instructions.push_back(to_instruction(step));
         blocks.back().instructions.back().origin = static_cast<OriginId>(module_.origins.size());
     }
@@ -367,6 +372,7 @@ private:
     TileGrid grid_;
     std::vector<Jump> jumps_;
     std::uint32_t line_ = 0;
+    std::uint32_t column_ = 0;
 };
 
 } // namespace

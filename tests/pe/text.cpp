@@ -102,6 +102,17 @@ TEST_CASE("the observer and the executor both catch each missing wait") {
     }
 }
 
+TEST_CASE("check --fix puts back the waits of a kernel that has none") {
+    const Program program = gemm("-m 32 -n 32 -k 24 --beta 1");
+    const auto chosen = plan(target(), program, settings("TileM=8 TileN=8 TileK=8"));
+    const ScratchDirectory scratch;
+    const std::string bare = scratch.write("bare.s", codec().print(target().lowering().lower(*chosen)));
+    CHECK(gemmery("check " + bare + " 2>&1").status == 1);
+    gemmery(fmt::format("check {} --fix -o {} 2>&1", bare, scratch.path("fixed.s")));
+    CHECK(run(target(), program, {"fixed.s", read_file(scratch.path("fixed.s"))}, chosen->launches()).status ==
+          Status::ok);
+}
+
 TEST_CASE("the executor judges by exact addresses and counts") {
     const auto status = [](std::string_view between, std::string_view address) {
         return execute(kernel_with(fmt::format("dma_read copy tcm+0x200000:f32[2*4 2*1], %x+0:f32[2*2 2*1]\n"
