@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace gemmery::amdgpu {
+namespace gemmery::amdgpu::timing {
 namespace {
 
 bool writes(const Instruction& instruction, Range range) {
@@ -41,8 +41,8 @@ void CoexecutionObserver::observe(const Instruction& instruction) {
         matrix_free_ = now_ + shadow.matrix;
         valu_free_ = now_ + shadow.valu;
         memory_free_ = now_ + shadow.memory;
-    } else if (info.mnemonic == "s_nop") {
-        now_ += instruction.immediate(role::simm16) & 15;
+    } else {
+        now_ += extra_nops(info, instruction);
     }
 }
 
@@ -72,4 +72,4 @@ const Shadow& CoexecutionObserver::shadow_of(const Instruction& instruction) con
     return *memo_.shadow;
 }
 
-} // namespace gemmery::amdgpu
+} // namespace gemmery::amdgpu::timing

@@ -4,7 +4,7 @@
 
 #include <gemmery/timing.hpp>
 
-namespace gemmery::amdgpu {
+namespace gemmery::amdgpu::timing {
 
 /// What a wave can issue while its matrix instruction runs. It ignores register dependences.
 class CoexecutionObserver final : public TimingObserver {
@@ -40,4 +40,4 @@ private:
     std::int64_t memory_free_ = 0;
 };
 
-} // namespace gemmery::amdgpu
+} // namespace gemmery::amdgpu::timing

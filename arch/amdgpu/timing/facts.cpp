@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace gemmery::amdgpu {
+namespace gemmery::amdgpu::timing {
 namespace {
 
 constexpr int most_clocks = 1'000'000;
@@ -97,4 +97,4 @@ const Shadow& TimingFacts::shadow_of(const OpcodeInfo& info, const Instruction& 
     return shadows.empty() ? unknown : shadows[best];
 }
 
-} // namespace gemmery::amdgpu
+} // namespace gemmery::amdgpu::timing

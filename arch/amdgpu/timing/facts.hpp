@@ -4,7 +4,7 @@
 
 #include <vector>
 
-namespace gemmery::amdgpu {
+namespace gemmery::amdgpu::timing {
 
 /// The slots after a matrix instruction in which each class of instruction cannot issue.
 struct Shadow {
@@ -54,4 +54,4 @@ struct TimingFacts {
     std::vector<Shadow> shadows; ///< for each of Chip::matrix
 };
 
-} // namespace gemmery::amdgpu
+} // namespace gemmery::amdgpu::timing

@@ -3,6 +3,7 @@
 #include "pipes.hpp"
 
 namespace gemmery::amdgpu {
+namespace timing {
 namespace {
 
 class TimingModel final : public ObserverSource<Observer> {
@@ -22,9 +23,10 @@ private:
 };
 
 } // namespace
+} // namespace timing
 
 std::unique_ptr<ObserverSource<Observer>> make_timing_model(const Chip& chip, const Value& timing) {
-    return std::make_unique<TimingModel>(chip, timing);
+    return std::make_unique<timing::TimingModel>(chip, timing);
 }
 
 } // namespace gemmery::amdgpu

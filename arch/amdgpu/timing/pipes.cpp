@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace gemmery::amdgpu {
+namespace gemmery::amdgpu::timing {
 namespace {
 
 /// A transfer between memory and LDS has no data registers, so only its name gives its width.
@@ -89,4 +89,4 @@ void PipeObserver::describe(const Instruction& instruction, Timing& timing) cons
     }
 }
 
-} // namespace gemmery::amdgpu
+} // namespace gemmery::amdgpu::timing

@@ -4,7 +4,7 @@
 
 #include <gemmery/timing.hpp>
 
-namespace gemmery::amdgpu {
+namespace gemmery::amdgpu::timing {
 
 /// The bytes that one lane of a memory instruction moves; at least a dword.
 int bytes_per_lane(const OpcodeInfo& info, const Instruction& instruction);
@@ -49,4 +49,4 @@ private:
     std::int64_t now_ = 0;
 };
 
-} // namespace gemmery::amdgpu
+} // namespace gemmery::amdgpu::timing

@@ -2,7 +2,7 @@
 
 #include <gemmery/amdgpu/isa.hpp>
 
-namespace gemmery::amdgpu {
+namespace gemmery::amdgpu::timing {
 
 /// Timing::stream. The memory streams are those that a wait counts.
 namespace stream {
@@ -14,4 +14,9 @@ constexpr bool is_vector_alu(Unit unit) { return unit >= Unit::valu && unit <= U
 
 inline bool is_barrier(const OpcodeInfo& info) { return info.mnemonic.starts_with("s_barrier"); }
 
-} // namespace gemmery::amdgpu
+/// The slots that a nop lets pass after its own.
+inline int extra_nops(const OpcodeInfo& info, const Instruction& instruction) {
+    return info.mnemonic == "s_nop" ? static_cast<int>(instruction.immediate(role::simm16) & 15) : 0;
+}
+
+} // namespace gemmery::amdgpu::timing

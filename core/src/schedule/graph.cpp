@@ -44,7 +44,7 @@ void DependenceGraph::clear() {
 
 void DependenceGraph::add(const Instruction& instruction, const Timing& timing) {
     const int node = size();
-    nodes_.push_back({.timing = timing, .patient = timing.kind == Timing::Kind::barrier});
+    nodes_.push_back({.timing = timing});
     if (timing.stream != 0)
         if (const int before = std::exchange(stream_tails_.at(timing.stream), node); before != none)
             connect(before, node, nodes_[before].timing.interval);

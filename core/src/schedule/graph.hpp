@@ -20,7 +20,7 @@ public:
         Timing timing;
         int predecessors = 0;
         int first_edge = none;
-        /// It is a barrier or takes a distant result, perhaps of an earlier block or trip.
+        /// It waits for a distant result, perhaps of an earlier block or trip.
         bool patient = false;
     };
     struct Edge {
@@ -34,7 +34,7 @@ public:
     void clear();
     /// Adds the next instruction of the block.
     void add(const Instruction& instruction, const Timing& timing);
-    /// `from` must come before `to` in the block.
+    /// The edge must not close a cycle.
     void connect(int from, int to, int slots);
 
     int size() const { return static_cast<int>(nodes_.size()); }

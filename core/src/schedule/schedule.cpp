@@ -108,13 +108,17 @@ private:
         }
     }
 
-    /// A wait for a distant result moves up past leaders only as far as it must to be on time.
+    /// What waits for a distant result moves up past leaders only as far as it must to be on time.
+    /// Such a barrier also sinks until it is nearly due, since all the waves will wait there.
     void hold_patient_nodes() {
         for (int node = 0; node < graph_.size(); ++node) {
             if (!graph_[node].patient || is_leader(node))
                 continue;
+            const bool sinks = graph_[node].timing.kind == Timing::Kind::barrier;
+            const int due = states_[node].due;
             const auto after = std::ranges::partition_point(leaders_, [&](int leader) {
-                return leader < node && states_[leader].due + graph_[leader].timing.interval <= states_[node].due;
+                const int over = states_[leader].due + graph_[leader].timing.interval;
+                return leader < node ? over <= due : sinks && over <= due + due / 4;
             });
             if (after != leaders_.begin())
                 graph_.connect(after[-1], node, 1);

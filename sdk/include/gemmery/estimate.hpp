@@ -47,17 +47,16 @@ struct Timeline {
 /// An instruction whose accesses to on-chip memory meet in a bank.
 struct BankConflict {
     std::string instruction;
-    OriginId origin = OriginId::none;
+    std::string where; ///< such as "line 12"
     bool in_main_loop = false;
     std::int64_t executions = 0;
-    std::int64_t cycles = 0; ///< of all executions
-    std::int64_t ideal_cycles = 0;
+    double slowdown = 1; ///< its cycles over those without conflicts
 };
 
 /// A model's account of one kernel. A target leaves empty what does not apply to it.
 struct KernelEstimate {
     std::string kernel;
-    /// Of its whole launch. Without a launch, of one pass through the code, with one trip of each loop.
+    /// Of its whole launch. Without a launch, of its timeline, and there are no bounds.
     std::int64_t cycles = 0;
     std::vector<Quantity> bounds; ///< the cycles that each resource alone would take, largest first
     Timeline timeline;

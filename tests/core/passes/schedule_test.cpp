@@ -136,6 +136,16 @@ TEST_CASE("what takes the result of an earlier block's load stays where it was p
     }
 }
 
+TEST_CASE("a barrier that waits for an earlier block's load sinks as far as the reads behind it allow") {
+    ToyKernel toy;
+    toy.add({buffer}, {}, load);
+    toy.start_block();
+    toy.add({buffer}, {buffer}, barrier);
+    toy.add({reg(0)}, {buffer}, read);
+    add_matrix_work(toy, 8);
+    CHECK(scheduled(toy.kernel) == "MMMMMM|rMM");
+}
+
 TEST_CASE("nothing crosses an instruction whose effects are unknown") {
     ToyKernel toy;
     toy.add({reg(0)}, {}, alu);

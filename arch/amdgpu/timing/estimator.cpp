@@ -1,0 +1,195 @@
+#include "launch_time.hpp"
+#include "parts.hpp"
+#include "plan/arithmetic.hpp"
+#include "timeline.hpp"
+
+#include <gemmery/modes.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+namespace gemmery::amdgpu {
+namespace timing {
+namespace {
+
+std::uint32_t registers_named(const Kernel& kernel, Space space) {
+    std::uint32_t end = 0;
+    for (const Block& block : kernel.blocks)
+        for (const Instruction& instruction : block.instructions)
+            for (const Operand& operand : instruction.operands)
+                if (operand.is_range() && operand.range().space == space)
+                    end = std::max(end, operand.range().end());
+    return end;
+}
+
+Footprint footprint_of(const Chip& chip, const Kernel& kernel, const Launch* launch) {
+    const int lanes = chip.isa(kernel).wave_size();
+    const std::uint32_t threads = launch ? launch->block[0] * launch->block[1] * launch->block[2] : kernel.threads;
+    // A kernel that was read has its descriptor's counts, which may be more than it names.
+    const auto registers = [&](std::string_view key, Space space) {
+        const Value* declared = kernel.attributes.find(key);
+        return declared ? declared->count() : static_cast<int>(registers_named(kernel, space));
+    };
+    return {.waves = std::max(ceil_div<int>(threads, lanes), 1),
+            .vgprs = round_up(registers("vgprs", space::vgpr), 4) + registers("agprs", space::agpr),
+            .lds_bytes = static_cast<int>(kernel.shared_bytes + (launch ? launch->dynamic_shared_bytes : 0)),
+            .wave_size = lanes};
+}
+
+void add_occupancy(KernelEstimate& estimate, const Footprint& footprint, const Occupancy& occupancy) {
+    const auto add = [&](std::string name, double room) { estimate.occupancy.push_back({std::move(name), room}); };
+    add(fmt::format("{} vector registers", footprint.vgprs), occupancy.by_registers);
+    if (footprint.lds_bytes > 0)
+        add(fmt::format("{} bytes of LDS", footprint.lds_bytes), occupancy.by_lds);
+    add(fmt::format("{} wave{}", footprint.waves, footprint.waves == 1 ? "" : "s"), occupancy.by_waves);
+    std::ranges::stable_sort(estimate.occupancy, {}, &Quantity::value);
+}
+
+std::string where(const Module& module, const Instruction& instruction) {
+    const Origin& origin = module.origins.at(static_cast<std::size_t>(instruction.origin) - 1);
+    return origin.line != 0 ? fmt::format("line {}", origin.line) : fmt::format("offset {:#x}", origin.offset);
+}
+
+/// Each buffer passes through L2 as often as workgroups ask for it, and through memory once.
+void add_traffic(LaunchLoad& load, const Profile& profile, Memory& memory) {
+    for (std::size_t index = 0; const Buffer& buffer : memory.buffers()) {
+        const double asked = static_cast<double>(profile.traffic[index++]) * load.workgroups;
+        load.cache_bytes += asked;
+        load.memory_bytes += std::min<double>(asked, buffer.bytes().size());
+    }
+}
+
+const Kernel& find_kernel(const Module& module, const std::string& name) {
+    const auto kernel = std::ranges::find(module.kernels, name, &Kernel::name);
+    if (kernel == module.kernels.end())
+        throw bad_input("there is no kernel '{}'", name);
+    return *kernel;
+}
+
+class GpuEstimator final : public Estimator {
+public:
+    GpuEstimator(const GpuTarget& target, const Value& timing)
+        : target_(target), chip_(target.chip()), timing_(timing) {}
+
+    Estimate estimate(const EstimateRequest& request) const override {
+        if (!request.launches.empty() && request.memory == nullptr)
+            throw bad_input("an estimate of launches on {} needs their buffers", target_.name());
+        if (!request.launches.empty() && request.source == nullptr) {
+            // The emulator knows instructions by their offsets, which only a module that was read has.
+            const SourceFile image{"compiled kernel", target_.codec()->encode(request.module)};
+            const Module read = target_.codec()->read(image, {});
+            return estimate({read, request.launches, request.memory, &image, request.most_spans});
+        }
+        const Model model{TimingFacts(chip_, timing_), Counters(chip_, chip_.table["hazards"])};
+        Estimate all{.gigahertz = chip_.device.gigahertz};
+        for (const Launch& launch : request.launches)
+            all.kernels.push_back(estimate(model, request, find_kernel(request.module, launch.kernel), &launch));
+        if (request.launches.empty())
+            for (const Kernel& kernel : request.module.kernels)
+                all.kernels.push_back(estimate(model, request, kernel, nullptr));
+        for (const KernelEstimate& kernel : all.kernels)
+            all.cycles += kernel.cycles;
+        return all;
+    }
+
+private:
+    struct Model {
+        TimingFacts facts;
+        Counters counters;
+    };
+
+    KernelEstimate estimate(const Model& model, const EstimateRequest& request, const Kernel& written,
+                            const Launch* launch) const {
+        const Kernel kernel = with_modes_resolved(written, target_);
+        const Isa& isa = chip_.isa(kernel);
+        const Footprint footprint = footprint_of(chip_, kernel, launch);
+        KernelEstimate result{.kernel = kernel.name, .register_files = register_files()};
+        add_occupancy(result, footprint, chip_.occupancy(footprint));
+
+        const std::optional<Profile> profile =
+            launch ? run_launch(model, request, kernel, *launch, result) : std::nullopt;
+        const Path path =
+            find_main_path(kernel, isa, profile ? std::span(profile->block_runs) : std::span<std::int64_t>());
+        WaveClock clock(model.facts, model.counters, isa);
+        result.timeline =
+            record_timeline(clock, *target_.codec(), kernel, path, profile ? &*profile : nullptr, request.most_spans);
+        if (path.loops)
+            result.figures.push_back({"cycles per trip", static_cast<double>(result.timeline.cycles)});
+        if (profile) {
+            add_conflicts(result, request.module, kernel, path, *profile);
+        } else {
+            result.cycles = result.timeline.cycles;
+            result.notes.emplace_back(
+                "The kernel was not run. Trip counts and LDS addresses are unknown, so there is no "
+                "total and no access is taken to have a bank conflict.");
+        }
+        return result;
+    }
+
+    /// Adds the launch's total and bounds, unless the emulator stops at a fault.
+    std::optional<Profile> run_launch(const Model& model, const EstimateRequest& request, const Kernel& kernel,
+                                      const Launch& launch, KernelEstimate& result) const {
+        WaveClock clock(model.facts, model.counters, chip_.isa(kernel));
+        Profile profile = run_profile(chip_, *target_.executor(), request, kernel, launch, clock);
+        if (profile.execution.status != Status::ok) {
+            for (const Diagnostic& finding : profile.execution.findings)
+                result.notes.push_back("The emulator stopped: " + to_string(finding));
+            return std::nullopt;
+        }
+        const Footprint footprint = footprint_of(chip_, kernel, &launch);
+        LaunchLoad load{.wave = clock.load(),
+                        .workgroups = std::int64_t{launch.grid[0]} * launch.grid[1] * launch.grid[2],
+                        .waves_per_group = footprint.waves,
+                        .occupancy = std::max(chip_.occupancy(footprint).workgroups(), 1)};
+        add_traffic(load, profile, *request.memory);
+        add_launch(result, load, time_launch(model.facts, load));
+        return profile;
+    }
+
+    static void add_launch(KernelEstimate& estimate, const LaunchLoad& load, const LaunchTime& time) {
+        estimate.cycles = std::llround(time.cycles);
+        for (const auto& [name, cycles] : time.bounds)
+            estimate.bounds.push_back({std::string(name), std::round(cycles)});
+        std::ranges::stable_sort(estimate.bounds, std::greater{}, &Quantity::value);
+        estimate.figures = {{"workgroups", static_cast<double>(load.workgroups)},
+                            {"rounds", static_cast<double>(time.rounds)},
+                            {"% of the last round filled", 100 * time.last_round}};
+    }
+
+    void add_conflicts(KernelEstimate& estimate, const Module& module, const Kernel& kernel, const Path& path,
+                       const Profile& profile) const {
+        for (std::uint32_t block = 0; block < kernel.blocks.size(); ++block)
+            for (std::size_t index = 0; const Instruction& instruction : kernel.blocks[block].instructions) {
+                const Profile::Access& access = profile.accesses[block][index++];
+                estimate.accesses_checked += static_cast<int>(access.executions > 0);
+                if (access.slowdown() > 1)
+                    estimate.conflicts.push_back({target_.codec()->print(kernel, instruction),
+                                                  where(module, instruction),
+                                                  path.loops && std::ranges::binary_search(path.blocks, block),
+                                                  access.executions, access.slowdown()});
+            }
+        std::ranges::stable_sort(estimate.conflicts, std::greater{},
+                                 [](const BankConflict& c) { return c.executions * (c.slowdown - 1); });
+    }
+
+    std::vector<RegisterFile> register_files() const {
+        const auto file = [](Space space, int count, const char* name) {
+            return RegisterFile{.space = space, .count = static_cast<std::uint32_t>(count), .name = name};
+        };
+        return {file(space::vgpr, chip_.registers.vgprs, "VGPRs"), file(space::agpr, chip_.registers.agprs, "AGPRs"),
+                file(space::sgpr, chip_.registers.sgprs, "SGPRs")};
+    }
+
+    const GpuTarget& target_;
+    const Chip& chip_;
+    const Value& timing_;
+};
+
+} // namespace
+} // namespace timing
+
+std::unique_ptr<Estimator> make_estimator(const GpuTarget& target, const Value& timing) {
+    return std::make_unique<timing::GpuEstimator>(target, timing);
+}
+
+} // namespace gemmery::amdgpu

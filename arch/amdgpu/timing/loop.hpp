@@ -1,0 +1,21 @@
+#pragma once
+
+#include <gemmery/amdgpu/isa.hpp>
+#include <gemmery/kernel.hpp>
+
+#include <span>
+#include <vector>
+
+namespace gemmery::amdgpu::timing {
+
+/// Blocks in the order in which they run.
+struct Path {
+    std::vector<std::uint32_t> blocks;
+    bool loops = false;
+};
+
+/// One trip of the innermost loop with the most work, taking no branch that it need not take.
+/// Without a loop, the way from the entry. `runs` says how often each block ran, or is empty.
+Path find_main_path(const Kernel& kernel, const Isa& isa, std::span<const std::int64_t> runs = {});
+
+} // namespace gemmery::amdgpu::timing

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "loop.hpp"
+#include "profile.hpp"
+
+namespace gemmery::amdgpu::timing {
+
+/// Runs `path` on a fresh clock. Of a loop it records one trip, after enough others to reach its steady state.
+Timeline record_timeline(WaveClock& clock, const Codec& codec, const Kernel& kernel, const Path& path,
+                         const Profile* profile, std::size_t most_spans);
+
+} // namespace gemmery::amdgpu::timing

@@ -1,0 +1,123 @@
+#include "commands.hpp"
+#include "findings.hpp"
+#include "input.hpp"
+#include "job.hpp"
+#include "launch_options.hpp"
+
+#include <gemmery/core/files.hpp>
+#include <gemmery/core/fix.hpp>
+#include <gemmery/core/report.hpp>
+
+#include <filesystem>
+
+namespace gemmery::cli {
+namespace {
+
+/// More would make a page that is slow to open and too dense to read.
+constexpr std::size_t most_spans = 3000;
+
+struct ReportOptions {
+    explicit ReportOptions(Parser parser) : job(parser), input(parser), launch(parser, Need::optional) {
+        parser.option("-o,--output", "FILE.html", output, "The page to write", Need::required);
+    }
+
+    JobOptions job;
+    InputOptions input;
+    LaunchOptions launch;
+    std::string output;
+};
+
+Status write_report(const Session& session, const Report& report, const std::string& path, Value& result) {
+    write_file(path, to_html(report));
+    for (const KernelEstimate& kernel : report.estimate.kernels)
+        if (kernel.bounds.empty())
+            session.print("{}: {}: an estimated {} cycles\n", kernel.kernel, lower_case(kernel.timeline.title),
+                          kernel.cycles);
+        else
+            session.print("{}: an estimated {} cycles, bound by {}\n", kernel.kernel, kernel.cycles,
+                          kernel.bounds.front().name);
+    session.print("wrote {}, with {} finding{}\n", path, report.findings.size(),
+                  report.findings.size() == 1 ? "" : "s");
+
+    const FindingPrinter printer(report.module, codec_of(report.target));
+    Value findings = Value::list();
+    for (const Finding& finding : report.findings)
+        findings.push(printer.value(finding));
+    result.merge(to_value(report.estimate));
+    result.set("findings", std::move(findings)).set("output", path);
+    return status_of(report.module, report.findings);
+}
+
+Status report_job(const Session& session, const Job& job, const std::string& path, Value& result) {
+    const Target& target = *job.target;
+    const Compiled compiled = compile(target, job.program, job.settings);
+    return write_report(session,
+                        {.title = job.program.name,
+                         .target = target,
+                         .module = compiled.module,
+                         .estimate = estimate(target, job.program, compiled, most_spans),
+                         .findings = check(compiled.module, target),
+                         .plan = compiled.plan.get()},
+                        path, result);
+}
+
+void keep_only(Module& module, const std::string& name) {
+    std::vector<std::string_view> names;
+    for (const Kernel& kernel : module.kernels)
+        names.push_back(kernel.name);
+    if (std::ranges::count(names, name) == 0)
+        throw bad_input("--kernel: there is no '{}'{}", name, suggest(name, names));
+    std::erase_if(module.kernels, [&](const Kernel& kernel) { return kernel.name != name; });
+}
+
+Status report_file(const Session& session, const std::string& path, ReportOptions& options) {
+    const Input input = options.input.open(session, path, options.job.target());
+    const Target& target = *input.target;
+    Module module = input.read();
+    Memory memory;
+    std::vector<Launch> launches;
+    if (options.launch.given())
+        launches.push_back(options.launch.prepare(executor_of(target), input.file, memory));
+    if (!options.launch.kernel().empty())
+        keep_only(module, options.launch.kernel());
+    std::vector<Finding> findings = check(module, target, rule_filter(module, input.file, {}));
+    FindingPrinter(module, codec_of(target)).remove_repeats(findings);
+
+    Value result = Value::table({{"target", target.name()}});
+    const Status status =
+        write_report(session,
+                     {.title = std::filesystem::path(path).filename(),
+                      .target = target,
+                      .module = module,
+                      .estimate = estimate(target, {module, launches, &memory, &input.file, most_spans}),
+                      .findings = findings,
+                      .source = &input.file},
+                     options.output, result);
+    session.result(result);
+    return status;
+}
+
+} // namespace
+
+Command report_command(Parser& program) {
+    const Parser parser =
+        program.subcommand("report", "Show where the cycles of a job, or of anybody's kernel FILE, go",
+                           "gemmery report --target gfx950 -m 4096 -n 4096 -k 4096 -o gemm.html");
+    const auto options = std::make_shared<ReportOptions>(parser);
+    return {parser, [options](Session& session) {
+                if (options->job.all_targets())
+                    throw bad_input("report writes one page, so it needs one target");
+                const std::string output = lower_case(options->output);
+                if (!output.ends_with(".html") && !output.ends_with(".htm"))
+                    throw bad_input("-o: the report is a web page, so '{}' should end in .html", options->output);
+                if (const auto path = options->job.file(); path && !lower_case(*path).ends_with(".toml"))
+                    return report_file(session, *path, *options);
+                if (options->launch.given() || !options->launch.kernel().empty())
+                    throw bad_input("a job has its own launches; --kernel, --grid and --block are for a kernel FILE");
+                return options->job.for_each_target(session, [&](const Job& job, Value& result) {
+                    return report_job(session, job, options->output, result);
+                });
+            }};
+}
+
+} // namespace gemmery::cli

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <gemmery/core/check.hpp>
+#include <gemmery/core/pipeline.hpp>
+#include <gemmery/estimate.hpp>
+
+#include <span>
+#include <string>
+
+namespace gemmery {
+
+/// Estimates a compiled program at its own sizes, with up to `most_spans` in each timeline.
+/// Throws an Error with Status::incomplete if the target has no estimator.
+Estimate estimate(const Target& target, const Program& program, const Compiled& compiled, std::size_t most_spans = 0);
+Estimate estimate(const Target& target, const EstimateRequest& request);
+
+/// All of an estimate but its spans.
+Value to_value(const Estimate& estimate);
+
+struct Report {
+    std::string title;
+    const Target& target;
+    const Module& module;
+    const Estimate& estimate;
+    std::span<const Finding> findings;
+    const SourceFile* source = nullptr; ///< that the module was read from
+    const Plan* plan = nullptr;         ///< that it was compiled from
+};
+
+/// One page that needs no script and no other file.
+std::string to_html(const Report& report);
+
+} // namespace gemmery

@@ -1,0 +1,1 @@
+gemmery_add_tests(core_report CLI TARGETS ${GEMMERY_TARGETS})

@@ -1,0 +1,93 @@
+#include "support/support.hpp"
+
+#include <gemmery/core/json.hpp>
+
+#include <cstdlib>
+
+namespace gemmery::test {
+namespace {
+
+const bool no_browser = std::system("command -v chromium >/dev/null") != 0;
+
+/// A loop that lacks a wait, on a line whose comment is markup.
+constexpr std::string_view faulty_loop = "top:\r\n"
+                                         "  ds_read_b128 v[0:3], v8\r\n"
+                                         "  v_mfma_f32_16x16x32_f16 a[0:3], v[0:3], v[4:7], a[0:3] ; <img id=bad> é\r\n"
+                                         "  s_cbranch_scc1 top\r\n"
+                                         "  s_endpgm";
+
+/// What the browser makes of a page, as JSON.
+Value inspect(const ScratchDirectory& scratch, const std::string& page, bool dark) {
+    constexpr std::string_view probe = R"(<script>
+        const colour = name => getComputedStyle(document.body)[name].match(/\d+/g).slice(0, 3).reduce((a, b) => +a + +b);
+        const drawn = [...document.querySelectorAll('.plot rect')].map(e => e.getBoundingClientRect());
+        document.documentElement.textContent = '@@' + encodeURIComponent(JSON.stringify({
+            background: colour('backgroundColor'), ink: colour('color'),
+            spans: drawn.filter(box => box.width >= 1 && box.height > 0).length,
+            overflows: document.documentElement.scrollWidth > innerWidth,
+            fetches: document.querySelectorAll('[src], [href]').length,
+            injected: !!document.getElementById('bad'),
+            findings: document.getElementById('findings').innerText })).replace(/%/g, '\\u00') + '@@';
+        </script>)";
+    const std::string path = scratch.write("probed.html", read_file(page) + std::string(probe));
+    const std::string dom =
+        shell(fmt::format("chromium --headless --no-sandbox --disable-gpu --disable-background-networking "
+                          "--host-resolver-rules='MAP * ~NOTFOUND' --user-data-dir='{}' --window-size=900,700 "
+                          "--blink-settings=preferredColorScheme={} --dump-dom 'file://{}' 2>/dev/null",
+                          scratch.path("profile"), dark ? 0 : 1, path))
+            .output;
+    const std::size_t first = dom.find("@@");
+    REQUIRE(first != std::string::npos);
+    // Every special character came out escaped, so the text is the inside of a JSON string.
+    const Value text = parse_json({"page", '"' + dom.substr(first + 2, dom.rfind("@@") - first - 2) + '"'});
+    return parse_json({"page", text.text()});
+}
+
+TEST_SUITE("every target") {
+    TEST_CASE("a job's report has a timeline, and its total is at least each of its bounds") {
+        const ScratchDirectory scratch;
+        const CommandResult run = gemmery(fmt::format("report --json --target {} -m 512 -n 512 -k 512 -o '{}'",
+                                                      target().name(), scratch.path("job.html")));
+        REQUIRE(run.status == 0);
+        const Value result = parse_json({"report", run.output});
+        const Value& kernel = result["kernels"].items().front();
+        REQUIRE(!kernel["bounds"].items().empty());
+        for (const Value& bound : kernel["bounds"].items())
+            CHECK(bound.number() <= kernel["cycles"].number());
+        CHECK(kernel["timeline"]["cycles"].integer() > 0);
+        CHECK(read_file(scratch.path("job.html")).find("<rect class=c0") != std::string::npos);
+    }
+}
+
+TEST_SUITE("gfx950") {
+    TEST_CASE("a bad request writes no page") {
+        const ScratchDirectory scratch;
+        const std::string source = scratch.write("loop.s", faulty_loop);
+        for (const std::string& words : {source + " --target gfx950 --kernel absent", source + " --target all",
+                                         scratch.path("absent.s") + " --target gfx950"})
+            CHECK(gemmery(fmt::format("report {} -o {} 2>&1", words, scratch.path("page.html"))).status == 2);
+        CHECK_FALSE(std::filesystem::exists(scratch.path("page.html")));
+        CHECK(gemmery(fmt::format("report {0} --target gfx950 -o {0} 2>&1", source)).status == 2);
+        CHECK(read_file(source) == faulty_loop);
+    }
+
+    TEST_CASE("a browser shows a foreign kernel's report, light and dark" * doctest::skip(no_browser)) {
+        const ScratchDirectory scratch;
+        const std::string page = scratch.path("page.html");
+        const std::string source = scratch.write("my <b id=bad> kernel.s", faulty_loop);
+        CHECK(gemmery(fmt::format("report '{}' --target gfx950 -o '{}'", source, page)).status == 1);
+        for (const bool dark : {false, true}) {
+            const Value seen = inspect(scratch, page, dark);
+            CHECK((seen["background"].integer() < seen["ink"].integer()) == dark);
+            CHECK(seen["spans"].integer() >= 3);
+            CHECK_FALSE(seen["overflows"].boolean());
+            CHECK(seen["fetches"].integer() == 0);
+            CHECK_FALSE(seen["injected"].boolean());
+            CHECK(seen["findings"].text().find("3    v_mfma_f32_16x16x32_f16") != std::string::npos);
+            CHECK(seen["findings"].text().find("; <img id=bad>") != std::string::npos);
+        }
+    }
+}
+
+} // namespace
+} // namespace gemmery::test
