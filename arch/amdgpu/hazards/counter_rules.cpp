@@ -21,7 +21,7 @@ CounterRules::CounterRules(HazardContext& context, const Value& table)
 
 Queue CounterRules::read_queue(HazardContext& context, const Value& table) {
     table.expect_keys({"counter", "members", "ordered", "holds", "when", "rule", "severity", "waiters", "keeps_order",
-                       "order_disputed", "drained_by"});
+                       "overtakes", "order_disputed", "drained_by"});
     Queue queue;
     queue.counter = waits_.counter(table["counter"].text(), table.place());
     queue.most = waits_.counters()[queue.counter].most;
@@ -36,6 +36,7 @@ Queue CounterRules::read_queue(HazardContext& context, const Value& table) {
     queue.waiters = context.classes.read(waiters != nullptr ? *waiters : Value("any"), profiles.tests);
     queue.members = context.classes.read(table["members"], profiles.tests);
     queue.keeps_order = context.classes.read(table, "keeps_order", profiles.tests);
+    queue.overtakes = context.classes.read(table, "overtakes", profiles.tests);
     queue.drained_by = context.classes.read(table, "drained_by", profiles.tests);
     return queue;
 }
@@ -62,6 +63,7 @@ void CounterRules::describe(const Subject& subject, CounterProfile& profile) con
         profile.queues |= bit_if(queue.members(subject));
         profile.waits_on |= bit_if(queue.waiters(subject));
         profile.keeps_order |= bit_if(queue.keeps_order(subject));
+        profile.overtakes |= bit_if(queue.overtakes(subject));
         profile.drains |= bit_if(queue.drained_by(subject) || drain_all_(subject));
         if ((profile.queues >> index) != 0 && queue.holds == Queue::Holds::results)
             profile.completes_in = static_cast<std::uint8_t>(index);
@@ -77,6 +79,9 @@ void CounterRules::describe(const Subject& subject, CounterProfile& profile) con
     profile.only_writes = info.loads && !info.stores && !info.atomic;
     if (profile.only_writes && spells("_d16") && !spells("format"))
         profile.half = spells("_d16_hi") ? CounterProfile::Half::high : CounterProfile::Half::low;
+    if (info.stores && !info.atomic && !info.loads && !spells("format") &&
+        (spells("_b8") || spells("_b16") || spells("_byte") || spells("_short")))
+        profile.data_half = spells("_d16_hi") ? CounterProfile::Half::high : CounterProfile::Half::low;
     profile.heeds_tags = info.mnemonic != "s_barrier_wait"; // its signal has done the waiting
     profile.sets_mode = RegisterWrite::is_done_by(info);
     profile.wait = waits_.form(info);

@@ -20,6 +20,7 @@ struct Queue {
     Selector members;
     Selector waiters;     ///< who must wait for what it holds
     Selector keeps_order; ///< writers that cannot overtake each other
+    Selector overtakes;   ///< those of them that can after all, as the second of two
     Selector drained_by;  ///< empty the queue before they execute
 };
 
@@ -39,12 +40,14 @@ struct CounterProfile {
     QueueSet queues = 0;
     QueueSet waits_on = 0;
     QueueSet keeps_order = 0;
+    QueueSet overtakes = 0;
     QueueSet drains = 0;
     std::uint8_t completes_in = no_queue; ///< the queue that tells when the whole instruction is done
     std::uint8_t opens_fences = 0;
     std::uint8_t meets_fences = 0;
-    Half half = Half::both;   ///< of the register that it loads
-    bool only_writes = false; ///< its result, even if that is tied to an input
+    Half half = Half::both;      ///< of the register that it loads
+    Half data_half = Half::both; ///< of the register that it stores
+    bool only_writes = false;    ///< its result, even if that is tied to an input
     bool heeds_tags = true;
     bool sets_mode = false;
     const Waits::Form* wait = nullptr;

@@ -123,11 +123,13 @@ public:
                 if (hold.units == Units::mark(fence) && (profile.drains >> hold.queue & 1U) == 0)
                     demand(demands, rules_.fences[fence].rule, hold, hold.units, false);
         });
-        for (const Severity severity : {Severity::error, Severity::warning})
-            for (const Demand& each : demands)
-                if (each.rule.severity == severity)
-                    verdict.hazards.push_back({each.rule.name, severity, explains_ ? explain(instruction, each) : "",
-                                               each.hold->origin, context_.waits.encode(each.counts)});
+        // Errors come first, and waits for results before those for sources, which they may make needless.
+        std::ranges::sort(demands, {}, [](const Demand& each) {
+            return std::tuple(each.rule.severity != Severity::error, !each.hold->writes, each.rule.name);
+        });
+        for (const Demand& each : demands)
+            verdict.hazards.push_back({each.rule.name, each.rule.severity, explains_ ? explain(instruction, each) : "",
+                                       each.hold->origin, context_.waits.encode(each.counts)});
         return verdict;
     }
 
@@ -163,6 +165,8 @@ private:
         if ((queues & state_.busy) == 0)
             return;
         const bool reads = operand.reads() && !(operand.writes() && profile.only_writes);
+        const Half read_half =
+            operand.role == role::vdata || operand.role == role::data0 ? profile.data_half : Half::both;
         for (const Hold& hold : state_.holds) {
             if (hold.units.first >= units.end)
                 break;
@@ -170,10 +174,13 @@ private:
                 continue;
             const Queue& queue = rules_.queues[hold.queue];
             const bool only_overwrites = !reads || !hold.writes;
-            if (only_overwrites && hold.half != Half::both && profile.half != Half::both && hold.half != profile.half &&
-                (profile.queues >> hold.queue & 1U) != 0)
+            const Half half = !only_overwrites                           ? read_half
+                              : (profile.queues >> hold.queue & 1U) != 0 ? profile.half
+                                                                         : Half::both;
+            if (half != Half::both && hold.half != Half::both && half != hold.half)
                 continue;
-            const bool in_order = only_overwrites && hold.keeps_order && (profile.keeps_order >> hold.queue & 1U) != 0;
+            const bool in_order = only_overwrites && hold.keeps_order &&
+                                  ((profile.keeps_order & ~profile.overtakes) >> hold.queue & 1U) != 0;
             const Rule& rule = in_order ? queue.rewrite_rule : hold.age >= queue.most ? rules_.full_rule : queue.rule;
             if (!rule.name.empty())
                 demand(demands, rule, hold, hold.units.common(units), !only_overwrites);
@@ -208,6 +215,18 @@ private:
         });
     }
 
+    /// A member that need not wait before it overwrites a source has had the hardware wait for it.
+    void wait_in_hardware(const Instruction& instruction, std::uint8_t index) {
+        std::uint8_t count = Counts::no_wait;
+        for (const Operand& operand : instruction.operands)
+            if (const Units units = Units::of(operand); operand.writes() && state_.held.overlaps(units))
+                for (const Hold& hold : state_.holds)
+                    if (hold.queue == index && hold.units.overlaps(units))
+                        count = std::min(count, hold.age);
+        if (count != Counts::no_wait)
+            state_.release([&](const Hold& hold) { return hold.queue == index && hold.age >= count; });
+    }
+
     void grow_older(std::uint8_t index) {
         const Queue& queue = rules_.queues[index];
         if (!queue.ordered || (state_.busy >> index & 1U) == 0)
@@ -235,7 +254,11 @@ private:
     }
 
     void issue(const Instruction& instruction, const CounterProfile& profile, QueueSet queues) {
-        for_each_bit(queues, [&](std::uint8_t index) { grow_older(index); });
+        for_each_bit(queues, [&](std::uint8_t index) {
+            if (rules_.queues[index].holds == Queue::Holds::sources && (profile.waits_on >> index & 1U) == 0)
+                wait_in_hardware(instruction, index);
+            grow_older(index);
+        });
         for_each_bit(queues, [&](std::uint8_t index) {
             const Queue& queue = rules_.queues[index];
             const bool of_results = queue.holds == Queue::Holds::results || queue.holds == Queue::Holds::vector_results;

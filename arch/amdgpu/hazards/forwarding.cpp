@@ -75,10 +75,12 @@ struct Result {
     }
 };
 
-bool touches(const Instruction& instruction, Units units, bool (Operand::*access)() const) {
-    return std::ranges::any_of(instruction.operands, [&](const Operand& operand) {
+/// The first operand that reads, or writes, any of the units.
+const Operand* touches(const Instruction& instruction, Units units, bool (Operand::*access)() const) {
+    const Operand* found = std::ranges::find_if(instruction.operands, [&](const Operand& operand) {
         return (operand.*access)() && Units::of(operand).overlaps(units);
     });
+    return found != instruction.operands.end() ? found : nullptr;
 }
 
 class ForwardingObserver final : public StateObserver<ForwardingObserver, Events<Result, 4>> {
@@ -99,7 +101,8 @@ public:
         for (const Result& result : state_)
             if (result.kind == Kind::transcendental && reads(result.units))
                 report(verdict, rules_.transcendental_use->rule, instruction, result, "");
-            else if (result.kind == Kind::pair && reads(result.units) && reads(result.partner))
+            else if (result.kind == Kind::pair && reads(result.units) && reads(result.partner) &&
+                     reads(result.units) != reads(result.partner))
                 report(verdict, rules_.partial->rule, instruction, result,
                        fmt::format(", together with {} from before EXEC changed", to_string(result.partner)));
         return verdict;

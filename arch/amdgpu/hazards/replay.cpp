@@ -9,6 +9,7 @@ namespace {
 struct ReplayProfile {
     std::uint8_t groups = 0;
     bool may_overwrite = false;
+    bool disputed = false;
     bool only_writes = false;
     bool must_lead = false;
     bool bars_leaders = false;
@@ -22,7 +23,8 @@ struct ReplayRules {
           filler(context.chip.isa(), table["filler"].text()), unless(context.read_mode(table, "unless")),
           profiles(context.chip.isa(), context.classes,
                    [this](const Subject& subject, ReplayProfile& profile) { describe(subject, profile); }) {
-        table.expect_keys({"feature", "unless", "groups", "may_overwrite", "must_lead", "not_after", "filler"});
+        table.expect_keys(
+            {"feature", "unless", "groups", "may_overwrite", "disputed", "must_lead", "not_after", "filler"});
         if (const Value* feature = table.find("feature")) {
             const auto has = [&](char sign) {
                 return context.chip.processor.find(feature->text() + sign) != std::string::npos;
@@ -36,6 +38,7 @@ struct ReplayRules {
         for (const Value& group : table["groups"].items())
             groups.push_back(context.classes.read(group, profiles.tests));
         may_overwrite = context.classes.read(table, "may_overwrite", profiles.tests);
+        disputed = context.classes.read(table, "disputed", profiles.tests);
         must_lead = context.classes.read(table["must_lead"], profiles.tests);
         not_after = context.classes.read(table["not_after"], profiles.tests);
     }
@@ -45,6 +48,7 @@ struct ReplayRules {
     void describe(const Subject& subject, ReplayProfile& profile) const {
         profile = {0,
                    may_overwrite(subject),
+                   disputed(subject),
                    subject.info.loads && !subject.info.stores,
                    certain && must_lead(subject),
                    not_after(subject),
@@ -61,6 +65,7 @@ struct ReplayRules {
     bool certain = true; ///< otherwise the code may run with or without replay
     std::vector<Selector> groups;
     Selector may_overwrite;
+    Selector disputed; ///< their overwriting is only a warning
     Selector must_lead;
     Selector not_after;
     Profiles<ReplayProfile> profiles;
@@ -124,7 +129,8 @@ public:
                                        {rules_.filler.get()}});
         };
         if (const Units units = spoils(instruction, profile); state_.has_results && !units.empty())
-            report(rules_.overwrite_rule, fmt::format("that overwrites its own source {}", to_string(units)));
+            report({rules_.overwrite_rule.name, profile.disputed ? Severity::warning : rules_.overwrite_rule.severity},
+                   fmt::format("that overwrites its own source {}", to_string(units)));
         else if (profile.must_lead && state_.bars_leaders)
             report(rules_.order_rule, "whose memory it may change");
         return verdict;

@@ -79,10 +79,12 @@ struct Marks {
     friend bool operator==(const Marks&, const Marks&) = default;
 };
 
-/// EXEC and M0 are exempt.
-Units tracked(const Operand& operand) {
-    const Units units = Units::of(operand);
-    return units.end <= m0.first ? units : Units{};
+/// The SGPRs that an instruction reads, or writes. EXEC and M0 are exempt.
+template <typename Visit> void for_each(const Instruction& instruction, bool (Operand::*access)() const, Visit visit) {
+    for (const Operand& operand : instruction.operands)
+        if (const Range range = operand.range();
+            (operand.*access)() && range.space == space::sgpr && range.end() <= m0.first)
+            visit(operand, Units::of(operand));
 }
 
 class MarkObserver final : public StateObserver<MarkObserver, Marks> {
@@ -100,14 +102,14 @@ public:
         const MarkProfile& profile = rules_.profiles.of(instruction);
         Counts counts;
         const Write* cause = nullptr;
-        for (const Operand& operand : instruction.operands)
-            if (const Units units = tracked(operand); operand.reads() && !units.empty())
-                for (const Write& write : state_.writes)
-                    if (write.units.overlaps(units) &&
-                        (profile.is_valu || (profile.is_salu && write.writer == Writer::salu))) {
-                        counts.lower(rules_.counter(write.writer), 0);
-                        cause = &write;
-                    }
+        for_each(instruction, &Operand::reads, [&](const Operand&, Units units) {
+            for (const Write& write : state_.writes)
+                if (write.units.overlaps(units) &&
+                    (profile.is_valu || (profile.is_salu && write.writer == Writer::salu))) {
+                    counts.lower(rules_.counter(write.writer), 0);
+                    cause = &write;
+                }
+        });
         if (cause != nullptr)
             verdict.hazards.push_back({rules_.rule.name, rules_.rule.severity,
                                        explains_ ? explain(instruction, *cause) : "", cause->origin,
@@ -126,12 +128,19 @@ public:
             const Counts counts = Waits::decode(*profile.wait, instruction);
             state_.writes.erase_if([&](const Write& write) { return counts.of[rules_.counter(write.writer)] == 0; });
         }
-        for (const Operand& operand : instruction.operands)
-            if (const Units units = tracked(operand); operand.reads() && !units.empty())
-                read(operand, units, profile);
-        for (const Operand& operand : instruction.operands)
-            if (const Units units = tracked(operand); operand.writes() && state_.marked.overlaps(units))
-                write(instruction, units, profile);
+        if (profile.settles)
+            return;
+        // An instruction's own read of a pair marks it in time for its write, and that of a mask does not.
+        if (rules_.marks_pairs)
+            for_each(instruction, &Operand::reads, [&](const Operand&, Units units) { read_pair(units, profile); });
+        for_each(instruction, &Operand::writes,
+                 [&](const Operand&, Units units) { write(instruction, units, profile); });
+        if (!rules_.marks_pairs && profile.marks)
+            for_each(instruction, &Operand::reads, [&](const Operand& operand, Units units) {
+                if (operand.role == role::implicit ||
+                    (operand.role == role::src2 && units.end - units.first == lanes_ / 32))
+                    state_.marked.add(units);
+            });
     }
 
 private:
@@ -141,12 +150,8 @@ private:
                            context_.mnemonic(write.opcode));
     }
 
-    void read(const Operand& operand, Units units, const MarkProfile& profile) {
-        if (!rules_.marks_pairs) {
-            if (profile.marks && (operand.role == role::implicit ||
-                                  (operand.role == role::src2 && units.end - units.first == lanes_ / 32)))
-                state_.marked.add(units);
-        } else if (profile.marks) {
+    void read_pair(Units units, const MarkProfile& profile) {
+        if (profile.marks) {
             state_.marked.add(
                 {static_cast<std::uint16_t>(units.first & ~1U), static_cast<std::uint16_t>((units.end + 1) & ~1U)});
         } else if (profile.is_salu && state_.marked.overlaps(units)) {
@@ -156,6 +161,8 @@ private:
     }
 
     void write(const Instruction& instruction, Units units, const MarkProfile& profile) {
+        if (!state_.marked.overlaps(units))
+            return;
         const bool is_vcc = units.overlaps(vcc);
         if (!rules_.marks_pairs)
             state_.marked.remove(units);

@@ -58,8 +58,13 @@ std::vector<Finding> check(const Module& module, const Target& target, const Rul
     std::vector<Finding> findings;
     for (const Kernel& kernel : module.kernels) {
         std::vector<BlockOutcome> outcomes = walk(kernel, target.hazard_observers(kernel), options);
+        // A warning's remedy is never assumed, so it would come again at each later user.
+        std::set<std::pair<OriginId, std::string_view>> warned;
         for (std::size_t block = 0; block < outcomes.size(); ++block)
             for (auto& [index, hazard] : outcomes[block].faults) {
+                if (hazard.severity != Severity::error && hazard.cause != OriginId::none &&
+                    !warned.emplace(hazard.cause, hazard.rule).second)
+                    continue;
                 if (!hazard.remedy.empty() && target.codec() != nullptr)
                     hazard.message += fmt::format("; put {} before it", spell(hazard.remedy, kernel, *target.codec()));
                 findings.push_back({std::string(hazard.rule), hazard.severity, std::move(hazard.message), &kernel,

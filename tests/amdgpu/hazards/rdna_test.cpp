@@ -24,13 +24,16 @@ TEST_SUITE("gfx1100") {
 
     TEST_CASE("the halves of a register load apart") {
         CHECK(judge("ds_load_u16_d16 v1, v0; ds_load_u16_d16_hi v1, v0") == "clean");
+        CHECK(judge("ds_load_u16_d16_hi v1, v0; ds_store_b16 v0, v1") == "clean");
+        CHECK(judge("ds_load_u16_d16_hi v1, v0; ds_store_b16_d16_hi v0, v1") ==
+              "error wait-result: s_waitcnt lgkmcnt(0)");
         CHECK(judge("ds_load_u16_d16 v1, v0; global_load_d16_hi_b16 v1, v0, s[0:1]") ==
               "error wait-result: s_waitcnt lgkmcnt(0)");
     }
 
     TEST_CASE("a transcendental result") {
         const std::string exp = "v_exp_f32 v1, v0; ";
-        const std::string wait = "error transcendental-result: s_waitcnt_depctr depctr_va_vdst(0)";
+        const std::string wait = "warning transcendental-result: s_waitcnt_depctr depctr_va_vdst(0)";
         CHECK(judge(exp + "5 * v_mov_b32 v2, 0; v_mov_b32 v3, v1") == wait);
         CHECK(judge(exp + "6 * v_mov_b32 v2, 0; v_mov_b32 v3, v1") == "clean");
         CHECK(judge(exp + "v_exp_f32 v2, v0; v_mov_b32 v3, v1") == wait);
@@ -95,14 +98,15 @@ TEST_SUITE("gfx1201") {
         const std::string mark = "v_mov_b32 v0, s2; ";
         const std::string rewrite = "s_mov_b32 s3, 0; ";
         const std::string read = "s_mov_b32 s4, s3";
-        const std::string wait = "error marked-sgpr: s_wait_alu depctr_sa_sdst(0)";
+        const std::string wait = "warning marked-sgpr: s_wait_alu depctr_sa_sdst(0)";
         CHECK(judge(rewrite + read) == "clean");
         CHECK(judge(mark + rewrite + read) == wait);
         CHECK(judge64(mark + "4 * ds_nop; " + rewrite + read) == wait);
         CHECK(judge(mark + "3 * ds_nop; " + rewrite + read) == wait);
         CHECK(judge(mark + "4 * ds_nop; " + rewrite + read) == "clean");
         CHECK(judge(mark + rewrite + "s_load_b32 s8, s[0:1], 0; " + read) == "clean");
-        CHECK(judge(mark + "v_readfirstlane_b32 s2, v1; " + mark) == "error marked-sgpr: s_wait_alu depctr_va_sdst(0)");
+        CHECK(judge(mark + "v_readfirstlane_b32 s2, v1; " + mark) ==
+              "warning marked-sgpr: s_wait_alu depctr_va_sdst(0)");
         CHECK(judge(mark + "v_readfirstlane_b32 s2, v1; s_mov_b32 s4, s2; " + mark) == "clean");
     }
 
