@@ -1,4 +1,5 @@
 #include "commands.hpp"
+#include "input.hpp"
 #include "launch_options.hpp"
 
 #include <gemmery/core/files.hpp>
@@ -29,6 +30,8 @@ Status execute(const Session& session, ExecOptions& options) {
     if (!id)
         throw bad_input(Place{options.file}, "the file names no target; give one with --target");
     const std::shared_ptr<const Target> target = session.registry.target(*id);
+    if (image.contents.find('\0') == std::string::npos)
+        Input{image, target, {}}.prove_readable(); // the assembler can die on a user's text
     const Executor* executor = target->executor();
     if (executor == nullptr)
         throw Error(Status::incomplete, fmt::format("{} has no executor", target->name()));

@@ -146,10 +146,10 @@ ScalarSource Decoder::scalar(Role role) const {
     const Reg r = source(role);
     if (r >= reg::vector)
         unsupported("with a vector register here");
-    if (r != reg::zero)
-        return {r, count(role) > 1 ? static_cast<Reg>(r + 1) : reg::zero};
     const OperandType type = info.type(role);
     const bool wide = type == OperandType::i64 || type == OperandType::f64;
+    if (r != reg::zero)
+        return {r, wide || count(role) > 1 ? static_cast<Reg>(r + 1) : reg::zero};
     return {.constant = wide ? static_cast<u64>(instruction.immediate(role)) : immediate(role)};
 }
 

@@ -16,7 +16,7 @@ std::string_view verb(Lds::Kind kind) {
     const Region& near = *std::min_element(wave.setup.regions.begin(), wave.setup.regions.end(),
                                            [&](const Region& a, const Region& b) { return distance(a) < distance(b); });
     const std::string where =
-        distance(near) > near.bytes.size() + (u64{1} << 33)
+        distance(near) > near.bytes.size() + (u64{1} << (near.address >> 34 == 0 ? 20 : 33))
             ? fmt::format("address {:#x} is outside every buffer", address)
             : fmt::format("offset {} of {} is {}", static_cast<i64>(address - near.address), near.name,
                           near.holds(address, bytes) ? "to read-only memory"

@@ -7,8 +7,7 @@
 namespace gemmery::amdgpu::emulate {
 namespace {
 
-constexpr u64 own_addresses = u64{1} << 47; // Memory keeps below this
-constexpr u64 own_spacing = u64{1} << 40;
+constexpr u64 own_spacing = u64{1} << 32; // Memory starts far above the few regions that we add
 constexpr u32 dynamic_stack_bytes = 16384;
 constexpr u32 preload_prologue_bytes = 256;
 constexpr u32 max_scratch_bytes = 1U << 21;
@@ -103,7 +102,7 @@ void Setup::add_image() {
 }
 
 Region& Setup::add_region(std::string name, std::size_t size, bool writable) {
-    const u64 address = own_addresses + (storage_.size() + 1) * own_spacing;
+    const u64 address = (storage_.size() + 1) * own_spacing;
     std::vector<std::byte>& bytes = storage_.emplace_back((size + 3) / 4 * 4);
     return regions.emplace_back(Region{std::move(name), address, bytes, writable});
 }

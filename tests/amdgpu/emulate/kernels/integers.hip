@@ -58,7 +58,7 @@ KERNEL(bit_tricks) {
     const u64 c = inputs.wide(2);
     Outputs{out} << __builtin_popcount(a) << __builtin_popcountll(c) << (a == 0 ? 32 : __builtin_clz(a))
                  << (c == 0 ? 64 : __builtin_ctzll(c)) << __builtin_clrsb(as<i32>(a)) << __builtin_bswap32(a)
-                 << static_cast<u64>(__builtin_bswap64(c)) << (a << b % 32 | a >> -b % 32) << (a << 8 | b >> 24)
+                 << u32{__builtin_bswap16(c >> 40)} << (a << b % 32 | a >> -b % 32) << (a << 8 | b >> 24)
                  << (a >> b % 32 & 0x1f) << (as<i32>(a << 3) >> 21) << ((a & 0xff00ff00) | (b & 0x00ff00ff))
                  << ((1U << a % 32) - 1) << (a >> 16 | (b & 0xff0000)) << ((a ^ b) + n) << ((a | b) ^ (a & n));
 }
