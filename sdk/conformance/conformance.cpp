@@ -95,7 +95,6 @@ std::vector<std::string> lines_of(const Codec& codec, const Module& module) {
                 lines.push_back(instruction.flow == Flow::next ? codec.print(kernel, instruction) : "a branch");
             }
     }
-    lines.emplace_back("the end");
     return lines;
 }
 
@@ -103,8 +102,13 @@ void check_round_trip(const Target& target, const Codec& codec, const Module& mo
     const Module again = codec.read({"kernel" + std::string(codec.text_ending()), codec.print(module)}, {});
     const std::vector<std::string> before = lines_of(codec, module);
     const std::vector<std::string> after = lines_of(codec, again);
-    if (const auto [was, is] = std::ranges::mismatch(before, after); was != before.end() && is != after.end())
-        require(false, "'{}' is read back as '{}'", *was, *is);
+    auto next = after.begin();
+    for (const std::string& line : before) {
+        // The reader may also see padding.
+        const auto found = std::find(next, after.end(), line);
+        require(found != after.end(), "'{}' is read back as '{}'", line, next != after.end() ? *next : "nothing");
+        next = found + 1;
+    }
     for (const Finding& finding : gemmery::check(again, target))
         require(false, "the text that was read back breaks the rule {}: {}", finding.rule, finding.message);
 }
