@@ -60,9 +60,12 @@ bool has_feature(const llvm::MCSubtargetInfo& subtarget, std::string_view name) 
 
 /// Whether the first word is of a 32-bit encoding, with no source code that calls for a literal, DPP or SDWA.
 bool looks_short(std::string_view bytes) {
-    const auto byte = [&](std::size_t index) { return static_cast<unsigned char>(bytes[index]); };
-    const bool is_scalar = bytes.size() >= 4 && byte(3) >> 7 != 0;
-    return bytes.size() >= 4 && byte(3) >> 6 != 3 && byte(0) < dpp8_marker && (!is_scalar || byte(1) < dpp8_marker);
+    if (bytes.size() < 4)
+        return false;
+    const std::uint32_t word = llvm::support::endian::read32le(bytes.data());
+    const auto plain = [&](unsigned shift) { return (word >> shift & 0xff) < dpp8_marker; };
+    // A scalar instruction has a second source, and a vector one may have a scalar result.
+    return word >> 30 != 3 && plain(0) && plain(word >> 31 != 0 ? 8 : 17);
 }
 
 /// The bytes with v0 in every place that would be a literal source of VOP3P, or nothing if there is none.
@@ -104,7 +107,8 @@ struct Machine::Tools {
         const auto size_in = [&](llvm::StringRef input) {
             std::uint64_t size = 0;
             instruction.clear();
-            const auto status = with->getInstruction(instruction, size, llvm::arrayRefFromStringRef(input), 0, comments);
+            const auto status =
+                with->getInstruction(instruction, size, llvm::arrayRefFromStringRef(input), 0, comments);
             return status == llvm::MCDisassembler::Fail || size > bytes.size() ? 0 : static_cast<std::uint32_t>(size);
         };
         // LLVM tries the longest encodings first, for as many bytes as it is given.
@@ -189,6 +193,13 @@ std::uint32_t Machine::decode(const llvm::MCSubtargetInfo& mode, std::string_vie
                              instruction);
     };
     const auto decoded = [&]() -> const Layout& { return layout(Opcode{instruction.getOpcode()}); };
+
+    // LLVM crashes on a literal where SOP1 takes only a barrier's number.
+    if (bytes.size() >= 4 && bytes[0] == '\xff' && bytes[3] == '\xbe' &&
+        run(std::string("\x80").append(bytes.substr(1, 3))) != 0 &&
+        std::ranges::any_of(decoded().slots,
+                            [](const Slot& slot) { return slot.kind == Slot::Kind::source && !slot.takes_literal; }))
+        return 0;
 
     // LLVM takes the constant of v_fmamk and v_fmaak for a source's code: it misreads those of inline
     // constants, and crashes on that of a literal, as it does in a matrix instruction's source.

@@ -168,6 +168,19 @@ TEST_CASE("bad processors and bad text are errors") {
     CHECK_THROWS_WITH(Isa("gfx950", 64).parse("s_nop 0\ns_add_b32 s0, s1, s2"), doctest::Contains(":2:1: "));
 }
 
+TEST_CASE("words that crash LLVM's decoder or printer are no instruction") {
+    const auto decodes = [](const char* processor, int wave_size, std::vector<std::uint32_t> words) {
+        return Isa(processor, wave_size)
+            .decode({reinterpret_cast<const char*>(words.data()), 4 * words.size()})
+            .has_value();
+    };
+    CHECK_FALSE(decodes("gfx950", 64, {0xd3ad0280, 0x208000ff, 0})); // an MFMA with a literal
+    CHECK_FALSE(decodes("gfx950", 64, {0x037f00f9, 0x07020000}));    // a reserved SDWA selection
+    CHECK_FALSE(decodes("gfx950", 64, {0x7ffe0400}));                // a literal as a result, cut short
+    CHECK_FALSE(decodes("gfx1201", 32, {0xbe8000ff}));               // a literal cut short
+    CHECK_FALSE(decodes("gfx1201", 32, {0xbec550ff, 0x41400040}));   // a literal as a barrier
+}
+
 TEST_CASE("threads share an instruction set from its first use") {
     const Isa isa("gfx1100", 32);
     std::vector<std::string> texts(4);
