@@ -17,7 +17,7 @@ Command targets_command(Parser& program);
 Command plan_command(Parser& program);
 Command compile_command(Parser& program);
 Command run_command(Parser& program);
-[[gnu::weak]] Command check_command(Parser& program);
+Command check_command(Parser& program);
 Command exec_command(Parser& program);
 Command time_command(Parser& program);
 [[gnu::weak]] Command report_command(Parser& program);
