@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 namespace gemmery::pe {
 namespace {
@@ -37,8 +38,8 @@ public:
         const Window root{tiles[0] > 1 ? Follows::tile_row : Follows::nothing,
                           tiles[1] > 1 ? Follows::tile_column : Follows::nothing};
         nodes_[{chain_.output, root}].guard = 0;
-        for (auto op = program_.ops.rbegin(); op != program_.ops.rend(); ++op)
-            for_each_window(*op, [&](Window window, const Node& node) { demand(*op, window, node.guard); });
+        for (const Op& op : std::views::reverse(program_.ops))
+            for_each_window(op, [&](Window window, const Node& node) { demand(op, window, node.guard); });
         for (const Op& op : program_.ops)
             for_each_window(op, [&](Window window, Node& node) { compute(op, window, node); });
     }

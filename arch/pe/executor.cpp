@@ -16,8 +16,8 @@ constexpr std::string_view race_rule = "engine-wait";
 /// Each engine's share of the cycles, in the mean over the PEs.
 Value statistics_of(const KernelEstimate& estimate) {
     const std::vector<Track>& tracks = estimate.timeline.tracks;
-    const auto available =
-        static_cast<double>(std::max<std::int64_t>(estimate.cycles, 1) * (tracks.size() / engines.size()));
+    const std::size_t pes = tracks.size() / engines.size();
+    const auto available = static_cast<double>(std::max<std::int64_t>(estimate.cycles, 1) * pes);
     PerEngine<double> busy;
     for (std::size_t track = 0; track < tracks.size(); ++track)
         busy[engines[track % engines.size()]] += static_cast<double>(tracks[track].busy);

@@ -11,7 +11,7 @@ namespace gemmery::test {
 namespace {
 
 /// Nothing if the target refuses the program, which it must do with a reason.
-std::optional<RunResult> run_unless_refused(const Program& program, const RunOptions& options = {}) {
+std::optional<RunResult> run_unless_refused(const Program& program, const RunOptions& options) {
     try {
         plan(target(), program);
     } catch (const Error& error) {
@@ -23,13 +23,10 @@ std::optional<RunResult> run_unless_refused(const Program& program, const RunOpt
 }
 
 void expect_on_chip(const Program& program, const RunOptions& options = {}) {
-    const std::optional<RunResult> result = run_unless_refused(program, options);
-    if (!result && target().capabilities().isa[0] != 0)
-        return;
-    REQUIRE(result);
-    expect_right(program, *result);
-    CHECK(result->comparison.unbounded == 0);
-    CHECK(std::ssize(result->traffic) == std::ranges::count_if(program.tensors, &Tensor::in_memory));
+    const RunResult result = run(target(), program, {}, options);
+    expect_right(program, result);
+    CHECK(result.comparison.unbounded == 0);
+    CHECK(std::ssize(result.traffic) == std::ranges::count_if(program.tensors, &Tensor::in_memory));
 }
 
 Program attention(std::int64_t queries, std::int64_t keys, std::int64_t head, double scale) {
@@ -96,7 +93,7 @@ TEST_CASE("random programs run right or are refused") {
             ++accepted;
         }
     }
-    MESSAGE(accepted, " of 60 were accepted");
+    CHECK(accepted >= 30);
 }
 
 TEST_SUITE_END();

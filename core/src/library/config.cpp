@@ -47,7 +47,9 @@ std::vector<std::int64_t> progression(const Node& item) {
 }
 
 void add_range(const Node& range, std::vector<GemmSize>& sizes) {
-    const auto items = range.list().first(std::min<std::size_t>(range.list().size(), 4));
+    const auto items = range.list().first(extents_among(range.list().size()));
+    if (items.size() > 4)
+        throw bad_input(range.place(), "a range has an item for each of M, N, batch and K");
     std::vector<std::vector<std::int64_t>> rows(1);
     for (const Node::Entry& item : items) {
         const bool repeats = item->kind() == Node::Kind::scalar;

@@ -39,11 +39,12 @@ std::vector<GemmProblem> trials(const GemmProblem& problem, const Value& paramet
     };
     constexpr std::int64_t trips = 5;
     const std::int64_t depth = parameter("DepthU", 32);
+    const std::int64_t splits = std::min<std::int64_t>(parameter("GlobalSplitU", 1), 64);
     std::vector<GemmProblem> problems;
     // The rounder one is for kernels that cannot take odd sizes.
     for (const std::int64_t edge : {13, 8}) {
         GemmProblem small = GemmSize{parameter("MacroTile0", 64) + edge, parameter("MacroTile1", 64) + edge,
-                                     (trips + parameter("GlobalSplitU", 1) - 1) * depth + edge}
+                                     trips * splits * depth + edge}
                                 .applied_to(problem);
         for (GemmMatrix* matrix : {&small.a, &small.b, &small.c, &small.d})
             *matrix = {matrix->type};

@@ -94,7 +94,7 @@ const DataType& data_type(std::string_view key, const Node& value) {
     return *type;
 }
 
-const DataType& data_type_or(const Node& type, std::string_view key, const DataType& otherwise) {
+DataType data_type_or(const Node& type, std::string_view key, const DataType& otherwise) {
     const Node& value = type.optional(key);
     return value.kind() == Node::Kind::null ? otherwise : data_type(key, value);
 }
@@ -133,7 +133,7 @@ std::string type_flags(const Node& type) {
         if (stored != product && bits_of(parse_dtype(stored)) >= bits_of(parse_dtype(product)))
             throw unsupported(key, type[key], " (rounding an operand to DataType)");
 
-    const DataType& result = data_type_or(type, "DestDataType", multiplied);
+    const DataType result = data_type_or(type, "DestDataType", multiplied);
     std::string_view compute = data_type_or(type, "ComputeDataType", result).a;
     if (switch_or(type, "HighPrecisionAccumulate", false) && bits_of(parse_dtype(compute)) < 32)
         compute = compute == "i8" ? "i32" : "f32";

@@ -35,10 +35,11 @@ Source read_source(const SourceFile& file, std::span<const std::string> variants
 }
 
 GemmSize size_of(std::span<const std::int64_t> numbers, const Place& place) {
-    if (numbers.size() < 3)
-        throw bad_input(place, "a size is [M, N, batch, K] or [M, N, K]");
+    numbers = numbers.first(extents_among(numbers.size()));
+    if (numbers.size() != 3 && numbers.size() != 4)
+        throw bad_input(place, "a size is [M, N, batch, K] or [M, N, K], perhaps with four strides after it");
     constexpr std::int64_t largest = std::numeric_limits<std::int32_t>::max();
-    for (const std::int64_t number : numbers.first(std::min<std::size_t>(numbers.size(), 4)))
+    for (const std::int64_t number : numbers)
         if (number < 0 || number > largest)
             throw bad_input(place, "a size must be from 0 to {}, not {}", largest, number);
     // A kernel for the empty problem is one for the smallest.

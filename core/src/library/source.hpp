@@ -62,7 +62,8 @@ std::string bias_flags(const Node& data_type);
 /// One problem for each of `variants` that we can do, or the plain one if none is asked for.
 std::vector<GemmProblem> problems_of(const Node& type, std::span<const std::string> variants, Source& source);
 
-/// Tensile's [M, N, batch, K, strides...] or [M, N, K].
+/// How many of a size's numbers are extents: four strides may follow [M, N, batch, K] or [M, N, K].
+constexpr std::size_t extents_among(std::size_t numbers) { return numbers >= 7 ? numbers - 4 : numbers; }
 GemmSize size_of(std::span<const std::int64_t> numbers, const Place& place);
 GemmSize size_of(const Node& numbers);
 

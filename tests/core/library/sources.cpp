@@ -89,7 +89,7 @@ TEST_CASE("a config's variants are those that it lists, and those asked for") {
 
 TEST_CASE("sizes are in Tensile's order, and ranges follow its rules") {
     using Sizes = std::vector<GemmSize>;
-    CHECK(sizes("Exact: [1, 2, 3, 4, 9, 9, 9, 9], Exact: [5, 6, 7]") == Sizes{{1, 2, 4, 3}, {5, 6, 7, 1}});
+    CHECK(sizes("Exact: [1, 2, 3, 4, 9, 9, 9, 9], Exact: [5, 6, 7, 9, 9, 9, 9]") == Sizes{{1, 2, 4, 3}, {5, 6, 7, 1}});
     CHECK(sizes("Range: [[16, 40], 0, [2], [7]]") == Sizes{{16, 16, 7, 2}, {32, 32, 7, 2}});
     CHECK(sizes("Range: [[1], [3, 5, 8], [1], 1]") == Sizes{{1, 3, 3}, {1, 8, 8}});
     CHECK(sizes("Range: [[16, 16, 16, 112], [1], [1], [1]]") == Sizes{{16}, {32}, {64}, {112}});
