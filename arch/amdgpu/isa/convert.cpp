@@ -130,6 +130,10 @@ public:
     Builder(const Machine& machine, const Layout& layout, const Instruction& instruction)
         : machine_(machine), layout_(layout), instruction_(instruction) {
         for (const Operand& operand : instruction.operands) {
+            if (operand.kind == Operand::Kind::immediate && operand.value() != 0 &&
+                !layout.roles[static_cast<std::size_t>(operand.role)])
+                throw bad_input("this form of {} has no place for {} in role {}", layout.mnemonic, operand.value(),
+                                static_cast<int>(operand.role));
             if (operand.role == role::op_sel)
                 masks_.op_sel |= operand.value();
             else if (operand.role == role::op_sel_hi)

@@ -25,7 +25,7 @@ constexpr Role repeat = role::implicit;
 constexpr Role none = role::other;
 
 /// Our role for each value of LLVM's OpName.
-constexpr auto roles = [] {
+constexpr auto named_roles = [] {
     using namespace role;
     // clang-format off
     return std::array{
@@ -146,7 +146,7 @@ Role role_of(const Description& entry, unsigned position, bool in_second_half) {
         return std::array{role::sdst, role::src0, repeat}[position + (has_result ? 0 : 1)];
     }
     const auto name = static_cast<std::size_t>(llvm::AMDGPU::getOperandIdxName(entry.opcode, position));
-    const Role found = name < roles.size() ? roles[name] : none;
+    const Role found = name < named_roles.size() ? named_roles[name] : none;
     if (found == none)
         return Role(static_cast<unsigned>(role::other) + position);
     if (found == role::literal && in_second_half)
@@ -274,7 +274,7 @@ Opcode twin_of(const Description& entry) {
 
 Layout::Layout(const Machine& machine, Opcode opcode) {
     // An opcode without operand names gives their number, which a release that changed them would not keep.
-    if (static_cast<std::size_t>(llvm::AMDGPU::getOperandIdxName(0, 0)) != roles.size())
+    if (static_cast<std::size_t>(llvm::AMDGPU::getOperandIdxName(0, 0)) != named_roles.size())
         throw Error(Status::unregistered, "this release of LLVM names its AMDGPU operands differently from 22.1");
 
     const Description entry{machine, static_cast<unsigned>(opcode)};
@@ -289,6 +289,11 @@ Layout::Layout(const Machine& machine, Opcode opcode) {
     for (std::size_t i = 0; i < slots.size(); ++i)
         if ((slots[i].role == role::literal || slots[i].role == role::literal_y) && slots[i].type != OperandType::f64)
             fixed_literals |= 1U << i;
+    for (const Slot& slot : slots)
+        roles.set(static_cast<std::size_t>(slot.role));
+    // The masks go into the sources' modifiers.
+    for (const Role role : {role::spelt_scope, role::op_sel, role::op_sel_hi, role::neg_lo, role::neg_hi})
+        roles.set(static_cast<std::size_t>(role));
     optional_registers = entry.is(Trait::exports);
     if (entry.is(Trait::global, Trait::scratch) || (entry.is(Trait::flat) && machine.has_scopes()))
         signed_offset_bits = llvm::AMDGPU::getNumFlatOffsetBits(machine.subtarget());

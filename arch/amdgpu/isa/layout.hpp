@@ -2,6 +2,7 @@
 
 #include <gemmery/amdgpu/isa.hpp>
 
+#include <bitset>
 #include <string>
 #include <vector>
 
@@ -43,6 +44,7 @@ struct Layout {
     OpcodeInfo info;
     std::vector<Slot> slots;
     std::vector<Operand> implicit;
+    std::bitset<256> roles;  ///< those in which an immediate means something
     bool packed = false;     ///< its modifiers are VOP3P's masks
     bool has_halves = false; ///< some slot takes a 16-bit register
     bool optional_registers = false;

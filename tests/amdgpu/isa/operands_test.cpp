@@ -146,6 +146,7 @@ TEST_CASE("operands can be replaced by role") {
 
     CHECK_THROWS_AS(replaced(cdna, "v_add_u32 v0, v0, v0", reg(role::src1, sgpr(1))), Error);
     CHECK_THROWS_AS(replaced(cdna, "ds_read_b64 v[0:1], v0", reg(role::vdst, vgpr(3, 2))), Error);
+    CHECK_THROWS_AS(replaced(cdna, "s_load_dword s0, s[0:1], s2", Operand::immediate(role::offset, 8)), Error);
     Instruction crowded = one(cdna, "v_add3_u32 v0, v0, v0, v0");
     crowded.set(Operand::immediate(role::src2, 1000));
     CHECK_THROWS_WITH(bytes_of(cdna, crowded), doctest::Contains("cannot take a literal"));
