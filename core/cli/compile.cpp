@@ -1,6 +1,7 @@
 #include "commands.hpp"
 #include "job.hpp"
 
+#include <gemmery/core/c_header.hpp>
 #include <gemmery/core/files.hpp>
 #include <gemmery/core/json.hpp>
 #include <gemmery/core/pipeline.hpp>
@@ -15,17 +16,21 @@ namespace fs = std::filesystem;
 struct CompileOptions {
     explicit CompileOptions(Parser parser) : job(parser) {
         parser.option("-o,--output", "FILE", output,
-                      "FILE.hsaco or FILE.s, with FILE.json beside it; FILE.<target>.* for --target all",
+                      "FILE.hsaco, FILE.s or FILE.h, with FILE.json beside it; FILE.<target>.* for --target all",
                       Need::required);
+        parser.flag("--header", header, "Also write FILE.h, a C header with the code object and its launches");
     }
 
     JobOptions job;
     std::string output;
+    bool header = false;
 };
 
+enum class Form : std::uint8_t { binary, text, header };
+
 struct Destination {
-    fs::path kernel;
-    bool text = false;
+    fs::path path;
+    Form form = Form::binary;
 };
 
 /// With every target at once, each takes its own name and, for a binary, its own ending.
@@ -33,24 +38,37 @@ Destination destination(const CompileOptions& options, const Target& target) {
     const Codec& codec = codec_of(target);
     fs::path path = options.output;
     const std::string ending = lower_case(path.extension().native());
-    const bool text = ending == ".s" || ending == codec.text_ending();
+    const Form form = ending == ".s" || ending == codec.text_ending() ? Form::text
+                      : ending == ".h"                                ? Form::header
+                                                                      : Form::binary;
     if (options.job.all_targets())
-        path.replace_extension(fmt::format(".{}{}", target.name(), text ? ending : codec.binary_ending()));
-    else if (!text && ending != codec.binary_ending())
-        throw bad_input("-o: the name must end in {} or .s for {}, but it is '{}'", codec.binary_ending(),
+        path.replace_extension(
+            fmt::format(".{}{}", target.name(), form != Form::binary ? ending : codec.binary_ending()));
+    else if (form == Form::binary && ending != codec.binary_ending())
+        throw bad_input("-o: the name must end in {}, .s or .h for {}, but it is '{}'", codec.binary_ending(),
                         target.name(), options.output);
-    return {path, text};
+    return {path, form};
 }
 
 Status compile_job(const Session& session, const CompileOptions& options, const Job& job, Value& result) {
     const Target& target = *job.target;
-    const auto [path, text] = destination(options, target);
+    const Codec& codec = codec_of(target);
+    const auto [path, form] = destination(options, target);
     const Compiled compiled = compile(target, job.program, job.settings);
-    const std::string kernel =
-        text ? codec_of(target).print(compiled.module) : codec_of(target).encode(compiled.module);
+
+    std::vector<OutputFile> files;
+    const std::string kernel = form == Form::text ? codec.print(compiled.module) : codec.encode(compiled.module);
+    if (form != Form::header)
+        files.push_back({path, kernel});
+    std::string header;
+    if (options.header || form == Form::header) {
+        header = c_header(path.stem().native(), target.name(), job.program, compiled.recipe,
+                          form == Form::text ? codec.encode(compiled.module) : kernel);
+        files.push_back({form == Form::header ? path : fs::path(path).replace_extension(".h"), header});
+    }
     Value launch = launch_file(target, job.program, compiled);
     const std::string launch_json = to_json(launch);
-    const std::vector<OutputFile> files{{path, kernel}, {fs::path(path).replace_extension(".json"), launch_json}};
+    files.push_back({fs::path(path).replace_extension(".json"), launch_json});
     write_files(files);
 
     Value paths = Value::list();

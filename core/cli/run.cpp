@@ -1,4 +1,5 @@
 #include "commands.hpp"
+#include "device.hpp"
 #include "job.hpp"
 
 #include <gemmery/core/files.hpp>
@@ -18,12 +19,14 @@ struct RunFlags {
         parser.flag("--exact", options.small_integers, "Draw small integers, so that a GEMM must match exactly");
         parser.flag("--misalign", options.misaligned, "Align each pointer only to its element");
         parser.flag("--c_equal_d", options.c_is_d, "Give C and D the same memory");
+        parser.flag("--device", device, "Run on the GPU, through HIP, and measure the time");
         parser.option("--threads", "N", options.execution.threads, "For the emulator and the reference (one a core)");
     }
 
     JobOptions job;
     std::vector<std::string> inputs;
     std::vector<std::string> outputs;
+    bool device = false;
     RunOptions options;
 };
 
@@ -64,7 +67,7 @@ void save_outputs(const RunFlags& flags, const Job& job, const RunResult& run) {
     write_files(files);
 }
 
-std::string verdict(const RunResult& run) {
+std::string verdict(const RunResult& run, bool device) {
     if (run.status != Status::ok)
         return run.status == Status::wrong ? "FAILED" : "incomplete";
     const Comparison& values = run.comparison;
@@ -76,17 +79,19 @@ std::string verdict(const RunResult& run) {
     const std::string accuracy = values.largest_bound == 0
                                      ? "exact"
                                      : fmt::format("within their bounds (largest error {:.2g})", values.largest_error);
-    return fmt::format("passed  {} values {}, {} bytes read, {} written", values.compared, accuracy, total.read,
-                       total.written);
+    return fmt::format("passed  {} values {}, {}", values.compared, accuracy,
+                       device ? measured_time(run)
+                              : fmt::format("{} bytes read, {} written", total.read, total.written));
 }
 
 Status run_job(const Session& session, RunFlags& flags, const Job& job, Value& result) {
     const RunResult outcome = [&] {
         ProgressBar bar(job.target->name());
         flags.options.execution.progress = std::ref(bar);
-        return run(*job.target, job.program, job.settings, flags.options);
+        return flags.device ? run_on_device(job, flags.options)
+                            : run(*job.target, job.program, job.settings, flags.options);
     }();
-    session.print("{:<13} {}\n", job.target->name(), verdict(outcome));
+    session.print("{:<13} {}\n", job.target->name(), verdict(outcome, flags.device));
     for (const Diagnostic& finding : outcome.findings)
         Session::report(finding);
     if (!outcome.tensors.empty())
