@@ -2,7 +2,7 @@
 #include "job.hpp"
 
 #include <gemmery/core/files.hpp>
-#include <gemmery/core/pipeline.hpp>
+#include <gemmery/core/report.hpp>
 #include <gemmery/core/trace.hpp>
 
 namespace gemmery::cli {
@@ -19,40 +19,30 @@ struct TimeOptions {
     std::size_t trace_limit = 200'000;
 };
 
-Value show(const Session& session, const KernelEstimate& kernel) {
+void show(const Session& session, const KernelEstimate& kernel) {
     const Timeline& timeline = kernel.timeline;
     const std::string bound = kernel.bounds.empty() ? "" : kernel.bounds.front().name;
     session.print("  {}: {} cycles{}{}\n", kernel.kernel, kernel.cycles, bound.empty() ? "" : ", bound by ", bound);
     if (!timeline.tracks.empty())
         session.print("    {} ({} cycles)\n", timeline.title, timeline.cycles);
-    Value tracks = Value::list();
     for (const Track& track : timeline.tracks) {
         const double use =
             static_cast<double>(track.busy) / static_cast<double>(std::max<std::int64_t>(timeline.cycles, 1));
         session.print("    {:<28}{:>12} busy {:>6.1f}%\n", track.name, track.busy, 100 * use);
-        tracks.push(Value::table({{"name", track.name}, {"busy", track.busy}, {"use", use}}));
     }
-    return Value::table(
-        {{"kernel", kernel.kernel}, {"cycles", kernel.cycles}, {"bound_by", bound}, {"tracks", tracks}});
 }
 
 Status time_job(const Session& session, const Job& job, const TimeOptions& options, Value& result) {
-    const Estimator* estimator = job.target->estimator();
-    if (estimator == nullptr)
-        throw Error(Status::incomplete, job.target->name() + " has no timing model");
-    const Compiled compiled = compile(*job.target, job.program, job.settings);
-    const Estimate estimate = estimator->estimate({.module = compiled.module,
-                                                   .launches = compiled.launches,
-                                                   .most_spans = options.trace ? options.trace_limit : 0});
-
+    const Estimate estimate =
+        gemmery::estimate(*job.target, job.program, compile(*job.target, job.program, job.settings),
+                          options.trace ? options.trace_limit : 0);
     session.print("{} on {}: an estimated {} cycles\n", job.program.name, job.target->name(), estimate.cycles);
-    Value kernels = Value::list();
     std::size_t left_out = 0;
     for (const KernelEstimate& kernel : estimate.kernels) {
-        kernels.push(show(session, kernel));
+        show(session, kernel);
         left_out += kernel.timeline.spans_left_out;
     }
-    result.set("cycles", estimate.cycles).set("kernels", std::move(kernels));
+    result.merge(to_value(estimate));
     if (!options.trace)
         return Status::ok;
     write_file(*options.trace, to_trace(estimate));

@@ -97,6 +97,15 @@ TEST_CASE("running with values reports the same cycles") {
     CHECK(statistics["engine_use"]["matrix"].number() > 0);
 }
 
+TEST_CASE("the time command prints the estimate and writes its trace") {
+    const ScratchDirectory scratch;
+    const std::string path = scratch.path("trace.json");
+    const CommandResult result = gemmery("time --json --target kernbench-pe -m 32 -n 32 -k 32 --trace " + path);
+    CHECK(result.status == 0);
+    CHECK(parse_json({"output", result.output})["cycles"].number() == cycles(target(), "-m 32 -n 32 -k 32", ""));
+    CHECK(parse_json({path, read_file(path)})["traceEvents"].items().size() == pe::engines.size() + 8);
+}
+
 TEST_CASE("a trace has one track per engine, on which spans do not overlap") {
     const Estimate result = estimate(target(), gemm("-m 256 -n 256 -k 256"), "TileM=64 TileN=64 TileK=64", 100'000);
     const Value trace = parse_json({"trace.json", to_trace(result)});
