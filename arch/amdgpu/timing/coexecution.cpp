@@ -50,6 +50,8 @@ void CoexecutionObserver::describe(const Instruction& instruction, Timing& timin
     const OpcodeInfo& info = isa_.info(instruction.opcode);
     const Latencies& latency = facts_.latency;
     timing.untimed_spaces = 1U << static_cast<unsigned>(space::order);
+    if (is_vector_alu(info.unit) && facts_.matrix_takes_valu)
+        timing.kind = Timing::Kind::rival;
     if (info.unit == Unit::matrix) {
         timing.kind = Timing::Kind::leader;
         timing.stream = stream::matrix;

@@ -76,6 +76,7 @@ TimingFacts::TimingFacts(const Chip& of, const Value& timing) : chip(of) {
         rule.expect_keys({"scaled", "least_k", "inputs", "issue", "valu", "overlaps_valu", "memory"});
     for (const MatrixInstruction& matrix : chip.matrix)
         shadows.push_back(read_shadow(timing["shadows"], matrix, clocks_per_slot));
+    matrix_takes_valu = std::ranges::all_of(shadows, [](const Shadow& s) { return s.valu == s.matrix; });
 }
 
 const Shadow& TimingFacts::shadow_of(const OpcodeInfo& info, const Instruction& instruction) const {

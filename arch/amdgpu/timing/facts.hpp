@@ -48,6 +48,7 @@ struct TimingFacts {
     int clocks_per_slot = 1;
     int transcendental_interval = 1;
     int launch_clocks = 0;
+    bool matrix_takes_valu = false; ///< no matrix instruction can overlap vector work
     Latencies latency;
     Pipe lds;
     Pipe vector_memory;

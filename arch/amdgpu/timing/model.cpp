@@ -14,7 +14,7 @@ public:
         const Isa& isa = facts_.chip.isa(kernel);
         std::vector<std::unique_ptr<Observer>> all;
         all.push_back(std::make_unique<CoexecutionObserver>(facts_, isa));
-        all.push_back(std::make_unique<PipeObserver>(facts_, isa, PipeObserver::Queues::ignored));
+        all.push_back(std::make_unique<PipeObserver>(facts_, isa));
         return all;
     }
 

@@ -26,10 +26,9 @@ int bytes_per_lane(const OpcodeInfo& info, const Instruction& instruction) {
     return 4 * std::max({dwords(role::vdst), dwords(role::vdata), dwords(role::data0) + dwords(role::data1), 1});
 }
 
-PipeObserver::PipeObserver(const TimingFacts& facts, const Isa& isa, Queues queues)
-    : facts_(facts), isa_(isa), lds_{facts.lds, "LDS queue full", queues == Queues::used ? facts.lds.queue : 0},
-      vector_memory_{facts.vector_memory, "memory queue full", queues == Queues::used ? facts.vector_memory.queue : 0} {
-}
+PipeObserver::PipeObserver(const TimingFacts& facts, const Isa& isa)
+    : facts_(facts), isa_(isa), lds_{facts.lds, "LDS queue full"},
+      vector_memory_{facts.vector_memory, "memory queue full"} {}
 
 const PipeObserver::State* PipeObserver::state_of(const Instruction& instruction) const {
     const Unit unit = isa_.info(instruction.opcode).unit;
@@ -39,7 +38,7 @@ const PipeObserver::State* PipeObserver::state_of(const Instruction& instruction
 }
 
 int PipeObserver::stall(const State& state) const {
-    return static_cast<int>(std::max<std::int64_t>(state.free - state.queue - now_, 0));
+    return static_cast<int>(std::max<std::int64_t>(state.free - state.pipe.queue - now_, 0));
 }
 
 bool PipeObserver::targets(const Instruction& instruction) const { return state_of(instruction) != nullptr; }

@@ -12,10 +12,7 @@ int bytes_per_lane(const OpcodeInfo& info, const Instruction& instruction);
 /// The paths to LDS and to vector memory. The unit's other SIMDs are taken to ask for as much.
 class PipeObserver final : public TimingObserver {
 public:
-    /// The scheduler counts on no queue, which spreads accesses at the pace at which they are served.
-    enum class Queues : bool { ignored, used };
-
-    PipeObserver(const TimingFacts& facts, const Isa& isa, Queues queues);
+    PipeObserver(const TimingFacts& facts, const Isa& isa);
 
     std::string_view name() const override { return "memory pipes"; }
     bool targets(const Instruction& instruction) const override;
@@ -35,7 +32,6 @@ private:
     struct State {
         const Pipe& pipe;
         std::string_view cause;
-        int queue = 0;
         std::int64_t free = 0;
     };
 

@@ -22,8 +22,8 @@ Resource resource_of(Unit unit) {
 } // namespace
 
 WaveClock::WaveClock(const TimingFacts& facts, const Counters& counters, const Isa& isa)
-    : facts_(facts), isa_(isa), coexecution_(facts, isa), pipes_(facts, isa, PipeObserver::Queues::used),
-      results_(facts, isa), waits_(facts, counters, isa, pipes_) {}
+    : facts_(facts), isa_(isa), coexecution_(facts, isa), pipes_(facts, isa), results_(facts, isa),
+      waits_(facts, counters, isa, pipes_) {}
 
 WaveLoad WaveClock::load() const {
     const auto busy = [&](Resource resource) { return static_cast<double>(busy_[static_cast<std::size_t>(resource)]); };

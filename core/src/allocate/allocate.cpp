@@ -14,6 +14,9 @@
 namespace gemmery {
 namespace {
 
+/// Registers beyond the peak in which temporaries may take turns. The peak is often in the main loop.
+constexpr std::uint32_t elbow_room = 4;
+
 struct Request {
     std::size_t index = 0; ///< of the virtual
     std::uint32_t alignment = 1;
@@ -35,7 +38,8 @@ enum class Strategy : std::uint8_t { rotate, tight, largest_first };
 class Packing {
 public:
     Packing(const RegisterFile& file, std::span<const Lifetime> physical, std::uint32_t needed)
-        : file_(file), taken_(file.count), cursor_(file.first), limit_(file.first + std::min(needed, file.count)) {
+        : file_(file), taken_(file.count), cursor_(file.first),
+          limit_(file.first + std::min(needed + elbow_room, file.count)) {
         for (std::size_t unit = 0; unit < physical.size(); ++unit)
             if (!physical[unit].empty())
                 taken_[unit].push_back(physical[unit]);
@@ -56,7 +60,7 @@ public:
     }
 
 private:
-    /// Stays within the registers that are needed anyway, and in one bank, as changing banks may cost.
+    /// Stays close to the registers that are needed anyway, and in one bank, as changing banks may cost.
     std::optional<std::uint32_t> next_in_turn(const Request& request) const {
         std::uint32_t low = file_.first;
         std::uint32_t high = limit_;

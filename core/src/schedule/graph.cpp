@@ -40,6 +40,7 @@ void DependenceGraph::clear() {
     readers_.clear();
     stream_tails_.fill(none);
     fence_ = none;
+    last_distant_ = none;
 }
 
 void DependenceGraph::add(const Instruction& instruction, const Timing& timing) {
@@ -47,13 +48,18 @@ void DependenceGraph::add(const Instruction& instruction, const Timing& timing) 
     nodes_.push_back({.timing = timing});
     if (timing.stream != 0)
         if (const int before = std::exchange(stream_tails_.at(timing.stream), node); before != none)
-            connect(before, node, nodes_[before].timing.interval);
+            connect(before, node, 1);
     for (const Operand& operand : instruction.operands)
         if (operand.access != Access::none)
             follow(operand, node);
     for (const Operand& operand : instruction.operands)
         if (operand.access != Access::none)
             record(operand, node);
+    // Taking one load's result ahead of another's issue would shorten the second one's lead.
+    if (nodes_[node].patient && last_distant_ != none && timing.kind != Timing::Kind::leader)
+        connect(last_distant_, node, 1);
+    if (timing.kind == Timing::Kind::distant)
+        last_distant_ = node;
     if (is_fence(instruction))
         add_fence(node);
     else if (fence_ != none)

@@ -72,6 +72,7 @@ private:
     std::vector<Reader> readers_;
     std::array<int, Timing::streams> stream_tails_{};
     int fence_ = none;
+    int last_distant_ = none;
     int first_node_ = 0; ///< of this block, in the numbering of the cells
     int first_reader_ = 0;
 };

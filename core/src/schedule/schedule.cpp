@@ -22,7 +22,6 @@ constexpr std::size_t window = 8;
 struct Candidate {
     int node = none;
     int stall = never;
-    std::string_view cause;
 };
 
 /// A target's timing observers, kept in step.
@@ -43,10 +42,11 @@ public:
         return timing;
     }
 
-    void add_stalls(const Instruction& instruction, Candidate& candidate) const {
+    int stall(const Instruction& instruction) const {
+        int longest = 0;
         for (const auto& observer : all_)
-            if (const Verdict verdict = observer->peek(instruction); verdict.stall > candidate.stall)
-                candidate = {candidate.node, verdict.stall, verdict.stall_cause};
+            longest = std::max(longest, observer->peek(instruction).stall);
+        return longest;
     }
 
     void issue(const Instruction& instruction, int stall) {
@@ -95,7 +95,8 @@ private:
         int waiting = 0; ///< predecessors that have not issued
     };
 
-    bool is_leader(int node) const { return graph_[node].timing.kind == Timing::Kind::leader; }
+    Timing::Kind kind(int node) const { return graph_[node].timing.kind; }
+    bool is_leader(int node) const { return kind(node) == Timing::Kind::leader; }
 
     /// Results are wanted when the block ends, but in a loop a distant one has all of the next trip.
     void set_due_times() {
@@ -103,7 +104,12 @@ private:
             const Timing& timing = graph_[node].timing;
             const bool can_wait = is_leader(node) || (timing.kind == Timing::Kind::distant && !leaders_.empty());
             int due = can_wait ? -timing.interval : -timing.latency;
-            graph_.for_each_edge(node, [&](auto edge) { due = std::min(due, states_[edge.to].due - edge.slots); });
+            // Distant requests queue up, so in a hurry they can go at twice their pace.
+            const int spacing = timing.interval / (timing.kind == Timing::Kind::distant ? 2 : 1);
+            graph_.for_each_edge(node, [&](auto edge) {
+                const bool next_in_stream = timing.stream != 0 && graph_[edge.to].timing.stream == timing.stream;
+                due = std::min(due, states_[edge.to].due - std::max(edge.slots, next_in_stream ? spacing : 1));
+            });
             states_[node].due = due;
         }
     }
@@ -114,7 +120,7 @@ private:
         for (int node = 0; node < graph_.size(); ++node) {
             if (!graph_[node].patient || is_leader(node))
                 continue;
-            const bool sinks = graph_[node].timing.kind == Timing::Kind::barrier;
+            const bool sinks = kind(node) == Timing::Kind::barrier;
             const int due = states_[node].due;
             const auto after = std::ranges::partition_point(leaders_, [&](int leader) {
                 const int over = states_[leader].due + graph_[leader].timing.interval;
@@ -127,6 +133,7 @@ private:
 
     void start() {
         now_ = 0;
+        paces_ = {};
         next_leader_ = 0;
         in_shadow_ = 0;
         const int leaders = std::max<int>(leaders_.size(), 1);
@@ -143,24 +150,21 @@ private:
         ready_.insert(std::ranges::upper_bound(ready_, urgency(node), std::greater{}, urgency), node);
     }
 
-    Candidate consider(int node) const {
-        Candidate candidate{node, std::max(states_[node].ready - now_, 0)};
-        observers_.add_stalls(source_[node], candidate);
-        return candidate;
-    }
-
-    /// The filler that can start first, within `most` slots, of those that are due before `horizon`.
-    Candidate best_filler(int most, int horizon) const {
+    /// The filler that can start first, within `most` slots. One that is due before `horizon` is
+    /// urgent. Any other keeps its stream's pace, and needs `room` unless it is a rival or has far to go.
+    Candidate best_filler(int most, int horizon, bool room) const {
         Candidate best;
         for (std::size_t rank = 1; rank <= std::min(ready_.size(), window) && most >= 0; ++rank) {
             const int node = ready_[ready_.size() - rank];
-            if (states_[node].due >= horizon)
-                break;
-            if (states_[node].ready - now_ > most)
+            const State& state = states_[node];
+            const bool urgent = state.due < horizon;
+            const int wait = std::max(state.ready, urgent ? 0 : paces_[graph_[node].timing.stream]) - now_;
+            if (wait > most ||
+                !(urgent || room || kind(node) == Timing::Kind::rival || kind(node) == Timing::Kind::distant))
                 continue;
-            if (const Candidate candidate = consider(node); candidate.stall <= most) {
-                best = candidate;
-                most = best.stall - 1;
+            if (const int stall = std::max(wait, observers_.stall(source_[node])); stall <= most) {
+                best = {node, stall};
+                most = stall - 1;
             }
         }
         return best;
@@ -168,18 +172,19 @@ private:
 
     Candidate choose() const {
         if (next_leader_ == leaders_.size() || states_[leaders_[next_leader_]].waiting > 0)
-            return best_filler(never, never);
-        const Candidate leader = consider(leaders_[next_leader_]);
-        const int due = states_[leader.node].due;
-        const int interval = graph_[leader.node].timing.interval;
-        // A shadow takes only its share, unless the leader is late anyway or the filler would be.
-        const bool full = in_shadow_ >= share_ && leader.stall < interval;
-        const Candidate filler = best_filler(leader.stall, full ? due + interval : never);
+            return best_filler(never, never, true);
+        const int node = leaders_[next_leader_];
+        const Candidate leader{node, std::max(states_[node].ready - now_, observers_.stall(source_[node]))};
+        const int due = states_[node].due;
+        const int interval = graph_[node].timing.interval;
+        // A shadow takes only its share, unless the leader is late anyway.
+        const Candidate filler =
+            best_filler(leader.stall, due + interval, in_shadow_ < share_ || leader.stall >= interval);
         if (filler.node == none)
             return leader;
-        // One that waits for the same unit as the leaders will never find a shadow.
-        const bool competes = filler.stall > 0 && filler.cause == leader.cause && filler.node < leader.node;
-        return filler.stall < leader.stall || states_[filler.node].due < due || competes ? filler : leader;
+        const bool goes_first = filler.stall < leader.stall || states_[filler.node].due < due ||
+                                (kind(filler.node) == Timing::Kind::rival && filler.node < node);
+        return goes_first ? filler : leader;
     }
 
     void issue(const Candidate& chosen) {
@@ -193,11 +198,12 @@ private:
         observers_.issue(source_[chosen.node], chosen.stall);
         scheduled_.push_back(std::move(source_[chosen.node]));
         now_ += chosen.stall;
+        const Timing& timing = graph_[chosen.node].timing;
+        if (timing.stream != 0)
+            paces_[timing.stream] = now_ + timing.interval;
         graph_.for_each_edge(chosen.node, [&](auto edge) {
             State& state = states_[edge.to];
-            // The observers know better how soon a stream can go on.
-            if (!is_leader(chosen.node) || !is_leader(edge.to))
-                state.ready = std::max(state.ready, now_ + edge.slots);
+            state.ready = std::max(state.ready, now_ + edge.slots);
             if (--state.waiting == 0)
                 make_ready(edge.to);
         });
@@ -210,7 +216,8 @@ private:
     std::vector<Instruction> scheduled_;
     std::vector<State> states_;
     std::vector<int> leaders_;
-    std::vector<int> ready_; ///< fillers whose predecessors have all issued, the most urgent last
+    std::vector<int> ready_;                   ///< fillers whose predecessors have all issued, the most urgent last
+    std::array<int, Timing::streams> paces_{}; ///< when each stream's interval is over
     std::size_t next_leader_ = 0;
     int now_ = 0;
     int in_shadow_ = 0; ///< fillers since the last leader

@@ -11,6 +11,7 @@ struct Timing {
     enum class Kind : std::uint8_t {
         plain,
         leader,  ///< the work that all else hides behind: leaders go in their order, and back to back
+        rival,   ///< it needs the leaders' unit, so no shadow will ever hide it
         distant, ///< its latency is only a guess, so what needs it is best left late
         barrier, ///< it waits until all that it depends on has finished
     };
@@ -20,7 +21,7 @@ struct Timing {
     /// If not 0, the instructions of one stream keep their order. Leaders share one.
     std::uint8_t stream = 0;
     std::uint16_t untimed_spaces = 0; ///< a bit for each space that orders instructions but takes no time
-    int interval = 1;                 ///< until the next of its stream can issue
+    int interval = 1;                 ///< after which the next of its stream is best issued
     int latency = 1;                  ///< until its results can be used
     int lead = 0;                     ///< by which its sources must be ready early
 };
