@@ -5,8 +5,9 @@
 //
 // One trip, with LDS reads a step ahead:
 //
+//     read step 1
 //     early transfers
-//     read step 1, multiply step 0, ... read the last step
+//     multiply step 0, read step 2, ... read the last step
 //     [barrier: nobody reads this tile any more]
 //     late transfers
 //     barrier: the next tile is whole
@@ -83,16 +84,16 @@ private:
         patch_edge_tiles(context_, lds_.tiles(), edges);
 
         lds_.prepare_reads();
-        for (int set = 0; set <= tuning_.local_prefetch; ++set)
+        for (int set = 0; set < product_.operand_sets; ++set)
             operands_.push_back(lds_.make_operands());
         emit_.barrier(lds_.buffer(0));
-        if (tuning_.local_prefetch != 0)
-            lds_.read(operands_[0], 0, 0);
+        for (int step = 0; step < tuning_.local_prefetch; ++step)
+            lds_.read(operands_[step], step, 0);
     }
 
     /// Unrolled until buffers and operand registers are back where they started.
     void loop() {
-        const bool alternates = tuning_.buffers == 2 || (tuning_.local_prefetch != 0 && product_.steps % 2 != 0);
+        const bool alternates = tuning_.buffers == 2 || product_.steps % product_.operand_sets != 0;
         const Label top = emit_.label("main_loop");
         const Label exit = emit_.label("main_loop_end");
         const Condition finished = equal(Int(emit_, countdown_), lead());
@@ -114,15 +115,16 @@ private:
             return operands_[(parity * product_.steps + step) % operands_.size()];
         };
 
-        early_transfers(next);
         for (int step = 0; step < product_.steps; ++step) {
-            if (step + ahead < product_.steps)
-                lds_.read(set(step + ahead), step + ahead, current);
-            if (step + 1 == product_.steps) {
+            const int read = step + ahead;
+            if (read < product_.steps)
+                lds_.read(set(read), read, current);
+            if (step == 0)
+                early_transfers(next);
+            if (step == product_.steps - std::max(ahead, 1))
                 change_tiles(current, next);
-                if (ahead != 0)
-                    lds_.read(set(step + 1), 0, next);
-            }
+            if (read >= product_.steps)
+                lds_.read(set(read), read - product_.steps, next);
             multiply_step(emit_, product_, sums_, set(step));
         }
     }

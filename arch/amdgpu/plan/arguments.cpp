@@ -22,9 +22,12 @@ std::vector<LaunchRecipe::Argument> lay_out_arguments(const Dataflow& flow) {
     };
 
     const std::vector<TensorId> externals = flow.externals();
-    for (const TensorId id : externals)
+    const auto add_extents = [&](TensorId id) {
         for (const Axis axis : {row_axis, column_axis})
             add_size(flow[id].shape[axis], ArgumentType::u32);
+    };
+    add_extents(flow.output());
+    std::ranges::for_each(externals, add_extents);
     for (const TensorId id : externals)
         if (const Tensor& tensor = flow[id]; tensor.in_memory()) {
             add(tensor.name, ArgumentType::buffer, tensor.name, {});

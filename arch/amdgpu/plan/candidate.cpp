@@ -7,9 +7,6 @@
 namespace gemmery::amdgpu {
 namespace {
 
-/// With this many waves on a SIMD, more are worth less than the barrier that a second buffer saves.
-constexpr int enough_waves_per_simd = 4;
-
 Candidate attempt(const ProductRequest& request, const Tuning& tuning, Faults& faults) {
     Candidate candidate{.product = plan_product(request.machine, request.problem, tuning, faults)};
     if (!faults.any()) {
@@ -41,11 +38,12 @@ bool economise(const ProductRequest& request, const Resources& needed, Tuning& t
     return true;
 }
 
-bool single_buffer_is_better(const Chip& chip, const Candidate& candidate) {
+bool single_buffer_is_better(const Machine& machine, const Candidate& candidate) {
+    const Chip& chip = machine.chip;
     Resources halved = candidate.resources;
     halved.lds_bytes /= 2;
     const int workgroups = candidate.resources.workgroups_per_unit(chip);
-    return workgroups * halved.waves < enough_waves_per_simd * chip.device.simds_per_unit &&
+    return workgroups * halved.waves < machine.enough_waves * chip.device.simds_per_unit &&
            halved.workgroups_per_unit(chip) > workgroups;
 }
 
@@ -120,7 +118,7 @@ std::optional<Candidate> fit(const ProductRequest& request, Tuning tuning, Fault
         candidate = attempt(request, tuning, faults);
     }
     if (tuning.buffers == 2 && !request.choices.single_buffer && !is_direct(tuning) &&
-        single_buffer_is_better(chip, candidate)) {
+        single_buffer_is_better(request.machine, candidate)) {
         tuning.buffers = 1;
         candidate = attempt(request, tuning, faults);
     }

@@ -3,8 +3,8 @@
 namespace gemmery::amdgpu {
 
 Machine::Machine(const Chip& facts, const Value& generator) : chip(facts) {
-    generator.expect_keys(
-        {"direct_loads", "transposing_read", "scales_across_lanes", "operands", "cache", "instructions", "transfers"});
+    generator.expect_keys({"direct_loads", "transposing_read", "scales_across_lanes", "enough_waves", "operands",
+                           "cache", "instructions", "transfers"});
     if (const Value* loads = generator.find("direct_loads")) {
         loads->expect_keys({"widths", "asynchronous", "window"});
         for (const Value& width : (*loads)["widths"].items())
@@ -18,6 +18,7 @@ Machine::Machine(const Chip& facts, const Value& generator) : chip(facts) {
     }
     if (const Value* across = generator.find("scales_across_lanes"))
         scales_across_lanes = across->boolean();
+    enough_waves = generator["enough_waves"].count(1);
 }
 
 } // namespace gemmery::amdgpu

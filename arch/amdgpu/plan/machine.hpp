@@ -31,6 +31,8 @@ struct Machine {
     std::optional<TransposingRead> transposing_read;
     /// Whether a row's block scales lie one to a lane, as opposed to all in one lane's register.
     bool scales_across_lanes = false;
+    /// With fewer waves than this on a SIMD, more of them are worth the barrier that a second LDS buffer saves.
+    int enough_waves = 4;
 };
 
 } // namespace gemmery::amdgpu

@@ -22,7 +22,7 @@ struct NumberParameter {
 constexpr NumberParameter number_parameters[] = {
     {"DepthU", "", &Choices::depth, 1, 2048, "values of K in one trip of the main loop"},
     {"PrefetchGlobalRead", "", &Choices::global_prefetch, 0, 2, "tiles fetched ahead from memory"},
-    {"PrefetchLocalRead", "", &Choices::local_prefetch, 0, 1, "steps read ahead from LDS"},
+    {"PrefetchLocalRead", "", &Choices::local_prefetch, 0, 8, "steps read ahead from LDS"},
     {"1LDSBuffer", "", &Choices::single_buffer, 0, 1, "one LDS buffer, at the price of a second barrier"},
     {"DirectToLds", "", &Choices::direct_to_lds, 0, 1, "load into LDS without passing registers"},
     {"GlobalReadVectorWidthA", "GlobalLoadVectorWidthA", &Choices::vector_width_a, 1, 32, "elements of A per load"},

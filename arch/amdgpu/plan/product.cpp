@@ -69,7 +69,7 @@ int working_vgprs(const Machine& machine, const ProductPlan& plan) {
     int turning = 0;
     for (const StreamPlan& stream : plan.streams) {
         const int count = tuning.tiling.fragments[stream.source.side];
-        fragments += count * stream.fragment.registers() * (1 + tuning.local_prefetch);
+        fragments += count * stream.fragment.registers() * plan.operand_sets;
         kept += stream.load_count() + address_registers(stream, tuning.buffers, count);
         (stream.direct ? first_tile : kept) += staging_registers(machine, stream);
         if (stream.direct)
@@ -129,6 +129,15 @@ ProductPlan plan_product(const Machine& machine, const ProductProblem& problem, 
     }
 
     choose_fragments(plan);
+    if (tuning.local_prefetch > plan.steps) {
+        faults.add("PrefetchLocalRead",
+                   "a trip has only {0} steps to read ahead; set PrefetchLocalRead={0} or raise DepthU", plan.steps);
+        return plan;
+    }
+    // The main loop has at most two trips, after which the turns must come round again.
+    plan.operand_sets = tuning.local_prefetch + 1;
+    while (2 * plan.steps % plan.operand_sets != 0)
+        ++plan.operand_sets;
     plan_streams(machine, plan, faults);
     if (faults.count() != before)
         return plan;

@@ -62,6 +62,7 @@ struct ProductPlan {
     /// Matrix instructions along K that share one read of fragments, which makes a step.
     int fold = 1;
     int steps = 1;                          ///< in a tile
+    int operand_sets = 1;                   ///< of registers, which the steps take in turn
     std::array<FragmentLayout, 2> fragment; ///< of a step
     SmallVector<StreamPlan, 4> streams;
 

@@ -30,6 +30,14 @@ int widest_vector(const StreamPlan& stream) {
     return std::min(static_cast<int>(std::bit_floor(8U * bytes / bits)), power_of_two_in(stream.line_elements()));
 }
 
+int widest_direct_vector(const Machine& machine, const StreamPlan& stream) {
+    const int widest = widest_vector(stream);
+    for (int vector = widest; vector * stream.source.bits >= 8; vector /= 2)
+        if (std::ranges::count(machine.direct.widths, vector * stream.source.bits / 8) != 0 && stream.source.bits != 6)
+            return vector;
+    return widest;
+}
+
 bool is_loadable(int vector, int bits) {
     return std::has_single_bit(static_cast<unsigned>(vector)) &&
            (bits == 6 ? vector == 16 : vector * bits % 8 == 0 && vector * bits <= 128);
@@ -146,7 +154,9 @@ StreamPlan plan_stream(const Machine& machine, const StreamRequest& request, Fau
         stream.read_bytes = 2 * machine.transposing_read->elements;
     }
 
-    const int vector = request.vector != 0 ? request.vector : widest_vector(stream);
+    const int vector = request.vector != 0 ? request.vector
+                       : request.direct    ? widest_direct_vector(machine, stream)
+                                           : widest_vector(stream);
     if (!is_loadable(vector, source.bits) || stream.line_elements() % vector != 0) {
         faults.add(width_parameter(source), "no load takes {} elements of {} from lines of {}; {}={} would work",
                    vector, source.letter, stream.line_elements(), width_parameter(source), widest_vector(stream));
