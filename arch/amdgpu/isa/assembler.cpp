@@ -27,6 +27,25 @@ namespace {
 
 constexpr llvm::StringLiteral expansion_name = "<instantiation>";
 constexpr std::size_t most_errors = 20;
+constexpr std::size_t most_includes = 10'000;
+
+/// Ends a text that includes itself.
+class IncludeCounter : public llvm::vfs::ProxyFileSystem {
+public:
+    IncludeCounter() : ProxyFileSystem(llvm::vfs::getRealFileSystem()) {}
+
+    llvm::ErrorOr<std::unique_ptr<llvm::vfs::File>> openFileForRead(const llvm::Twine& path) override {
+        if (exhausted())
+            return std::make_error_code(std::errc::too_many_files_open);
+        auto file = ProxyFileSystem::openFileForRead(path);
+        opened_ += file ? 1 : 0;
+        return file;
+    }
+    bool exhausted() const { return opened_ == most_includes; }
+
+private:
+    std::size_t opened_ = 0;
+};
 
 /// The text, what it includes and the expansions of its macros, with LLVM's messages about them.
 class Sources {
@@ -35,7 +54,7 @@ public:
         std::vector<std::string> directories = options.include_directories;
         directories.push_back(std::filesystem::path(file.name).parent_path());
         manager.setIncludeDirs(directories);
-        manager.setVirtualFileSystem(llvm::vfs::getRealFileSystem());
+        manager.setVirtualFileSystem(includes_);
         manager.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(file.contents, file.name), {});
         manager.setDiagHandler(
             [](const llvm::SMDiagnostic& message, void* self) { static_cast<Sources*>(self)->hear(message); }, this);
@@ -44,12 +63,10 @@ public:
     void hear(const llvm::SMDiagnostic& message) {
         const Place place{message.getFilename().str(), static_cast<std::uint32_t>(std::max(message.getLineNo(), 0)),
                           static_cast<std::uint32_t>(message.getColumnNo() + 1)};
-        if (message.getKind() != llvm::SourceMgr::DK_Note) {
-            in_error_ = message.getKind() == llvm::SourceMgr::DK_Error && errors.size() < most_errors;
-            if (in_error_)
-                errors.push_back({.place = place, .message = message.getMessage().str()});
-            if (in_error_ && place.file == expansion_name)
-                errors.back().message += fmt::format(", in `{}`", message.getLineContents().trim().str());
+        if (message.getKind() == llvm::SourceMgr::DK_Error) {
+            add_error(place, message);
+        } else if (message.getKind() != llvm::SourceMgr::DK_Note) {
+            in_error_ = false;
         } else if (message.getMessage() == "while in macro instantiation") {
             outermost_call_ = message.getLoc();
             if (in_error_)
@@ -58,7 +75,7 @@ public:
     }
 
     /// Where the instruction at `location` stands in a file. `call_line` is that of the outermost macro call.
-    Origin origin(llvm::SMLoc location, std::uint32_t call_line, llvm::MCAsmParser& parser) {
+    Origin origin(llvm::SMLoc location, std::uint32_t call_line) {
         notice_new_files();
         if (const auto file = file_holding(location)) {
             in_main_file_ = *file == 0;
@@ -72,7 +89,7 @@ public:
         if (!in_main_file_) {
             // A note lists the active calls. It is slow, so it only settles which file they are in.
             in_error_ = false;
-            parser.Note({}, "");
+            parser->Note({}, "");
             file = file_holding(outermost_call_).value_or(0);
             in_main_file_ = file == 0;
         }
@@ -80,10 +97,26 @@ public:
     }
 
     llvm::SourceMgr manager;
+    llvm::MCAsmParser* parser = nullptr; ///< that reads them
     std::vector<Diagnostic> errors;
     std::vector<std::string> files;
 
 private:
+    void add_error(const Place& place, const llvm::SMDiagnostic& message) {
+        in_error_ = errors.size() < most_errors;
+        if (!in_error_) {
+            // The parser has no way to stop, so it is sent to the end of the text.
+            const llvm::StringRef text = manager.getMemoryBuffer(manager.getMainFileID())->getBuffer();
+            return parser->getLexer().setBuffer(text, text.end());
+        }
+        std::string text = includes_->exhausted()
+                               ? fmt::format("more than {} includes; does a file include itself?", most_includes)
+                               : message.getMessage().str();
+        if (place.file == expansion_name)
+            text += fmt::format(", in `{}`", message.getLineContents().trim().str());
+        errors.push_back({.place = place, .message = std::move(text)});
+    }
+
     void notice_new_files() {
         for (; noticed_ < manager.getNumBuffers(); ++noticed_)
             if (const auto name = manager.getMemoryBuffer(noticed_ + 1)->getBufferIdentifier();
@@ -104,6 +137,7 @@ private:
         return std::nullopt;
     }
 
+    llvm::IntrusiveRefCntPtr<IncludeCounter> includes_ = llvm::makeIntrusiveRefCnt<IncludeCounter>();
     std::vector<unsigned> buffers_; ///< of each file
     unsigned noticed_ = 0;
     bool in_main_file_ = true;
@@ -115,7 +149,6 @@ private:
 class Recorder : public llvm::MCCodeEmitter {
 public:
     struct Log {
-        llvm::MCAsmParser* parser = nullptr;
         std::vector<Statement> statements; ///< with offsets in their fragments
         std::vector<const llvm::MCFragment*> fragments;
     };
@@ -127,12 +160,12 @@ public:
     void encodeInstruction(const llvm::MCInst& instruction, llvm::SmallVectorImpl<char>& bytes,
                            llvm::SmallVectorImpl<llvm::MCFixup>& fixups,
                            const llvm::MCSubtargetInfo& subtarget) const override {
-        llvm::MCAsmParser& parser = *log_.parser;
+        llvm::MCAsmParser& parser = *sources_.parser;
         const std::size_t before = bytes.size();
         encoder_->encodeInstruction(instruction, bytes, fixups, subtarget);
         const std::uint32_t call_line = parser.getContext().getCurrentDwarfLoc().getLine();
         log_.fragments.push_back(parser.getStreamer().getCurrentFragment());
-        log_.statements.push_back({.origin = sources_.origin(parser.getStreamer().getStartTokLoc(), call_line, parser),
+        log_.statements.push_back({.origin = sources_.origin(parser.getStreamer().getStartTokLoc(), call_line),
                                    .address = static_cast<std::uint32_t>(log_.fragments.back()->getFixedSize()),
                                    .size = static_cast<std::uint32_t>(bytes.size() - before)});
         note_written(instruction, log_.statements.back());
@@ -224,7 +257,7 @@ Assembly assemble(const Isa& isa, const SourceFile& file, const ReadOptions& opt
     const std::unique_ptr<llvm::MCTargetAsmParser> target_parser(
         tables.target.createMCAsmParser(subtarget, *parser, machine.opcodes(), settings));
     parser->setTargetParser(*target_parser);
-    log.parser = parser.get();
+    sources.parser = parser.get();
     const Muffler muffler(*parser);
     for (const auto& [name, value] : options.symbols)
         context.setSymbolValue(*streamer, name, value);
@@ -233,8 +266,11 @@ Assembly assemble(const Isa& isa, const SourceFile& file, const ReadOptions& opt
         context.setGenDwarfForAssembly(false);
         streamer->finish();
     }
-    if (!sources.errors.empty())
-        throw Error(Status::bad_input, std::move(sources.errors));
+    if (std::vector<Diagnostic>& errors = sources.errors; !errors.empty()) {
+        errors.erase(std::ranges::unique(errors, {}, [](const Diagnostic& error) { return to_string(error); }).begin(),
+                     errors.end());
+        throw Error(Status::bad_input, std::move(errors));
+    }
 
     const llvm::MCAssembler& layout = static_cast<llvm::MCObjectStreamer&>(*streamer).getAssembler();
     for (std::size_t i = 0; i < log.statements.size(); ++i) {

@@ -31,7 +31,7 @@ Place place_in(const SourceFile& file, std::size_t position) {
 
 bool starts_line(std::string_view text, std::size_t position) {
     const std::string_view before = llvm::StringRef(text.substr(0, position)).rtrim(" \t");
-    return before.empty() || before.back() == '\n' || before == byte_order_mark;
+    return before.empty() || before.back() == '\n' || before.back() == '\r' || before == byte_order_mark;
 }
 
 /// The assembler takes a line that starts with # for a comment, so it would quietly misread these.

@@ -46,7 +46,8 @@ public:
         for (const std::uint32_t index : {short_slot, long_slot})
             if (index >= first_valid_ && index < code_.sites.size()) {
                 const Disassembly::Site& site = code_.sites[index];
-                if (bytes.starts_with(std::string_view(code_.object.image).substr(site.address, site.size)) && is_as_decoded(index))
+                if (bytes.starts_with(std::string_view(code_.object.image).substr(site.address, site.size)) &&
+                    is_as_decoded(index))
                     return Decoded{code_.instructions[index], site.size};
             }
         auto decoded = isa.decode(bytes);

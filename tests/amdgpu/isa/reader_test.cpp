@@ -149,6 +149,12 @@ TEST_SUITE("gpu") {
         refused(std::string("PK\3\4\0", 5), "neither assembly text nor");
         refused(test::read_file("/proc/self/exe"), "host program");
         refused(".amdgcn_target \"amdgcn-amd-amdhsa--gfx908\"\ns_endpgm", "is for gfx908");
+        refused(".macro m\nm\nm\nm\n.endm\nm", "nested more than 20");
+        const test::ScratchDirectory directory;
+        const std::string endless = fmt::format(".include \"{}\"\n", directory.path("self.s"));
+        directory.write("self.s", endless);
+        refused(endless, "include itself");
+        refused("s_nop 0\rs_endpgm\r", "carriage return alone");
         refused(".rodata\ns_endpgm", "cannot be executed");
     }
 
