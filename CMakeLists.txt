@@ -29,6 +29,8 @@ endforeach()
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -fno-semantic-interposition)
 # Unlike a RUNPATH, an RPATH also serves the plugins that a library loads, wherever they have been copied to.
 add_link_options(LINKER:--disable-new-dtags)
+# A library's calls to its own functions then need no look-up when it loads.
+add_link_options(LINKER:-Bsymbolic-functions)
 
 find_package(fmt 9 REQUIRED)
 find_package(Threads REQUIRED)

@@ -41,7 +41,8 @@ const Registry& registry();
 std::string scratch_path(std::string_view name);
 
 /// Runs a program, found on the PATH, with no shell and no output. "gemmery" is the one just built.
-/// Throws unless it exits with `expected`. Returns its peak memory in bytes.
+/// Throws unless it exits with `expected`. Returns its peak memory in bytes, or that of
+/// this process if that is more.
 std::uint64_t spawn(std::vector<std::string> words, int expected = 0);
 
 } // namespace gemmery::bench

@@ -26,14 +26,15 @@ const Value& Tables::own(const fs::path& file) {
 }
 
 Value Tables::resolve(const Chain& chain) {
-    const Value& document = own(chain.back());
+    // Reading a table again for each chip that extends it costs less than copying it for the only one.
+    Value document = chain.size() == 1 ? own(chain.back()) : read_toml(chain.back());
     const Value* extends = document.find("extends");
     Value table = extends != nullptr ? inherited(*extends, chain) : Value::table();
     if (const Value* remove = document.find("remove"))
         for (const Value& key : one_or_many(*remove))
             if (!table.erase(key.text()))
                 throw bad_input(key.place(), "cannot remove '{}': no such key is inherited", key.text());
-    table.merge(document);
+    table.merge(std::move(document));
     table.erase("extends");
     table.erase("remove");
     return table;

@@ -8,13 +8,13 @@
 
 namespace gemmery {
 
-/// Reads capability tables, each file once, and merges in what they extend.
+/// Reads capability tables and merges in what they extend.
 class Tables {
 public:
     /// A table that another extends is looked for beside that one, then in `directories`.
     explicit Tables(std::vector<std::filesystem::path> directories) : directories_(std::move(directories)) {}
 
-    /// The keys of this file alone.
+    /// The keys of this file alone, which is read once.
     const Value& own(const std::filesystem::path& file);
     Value resolved(const std::filesystem::path& file) { return resolve({file}); }
 
