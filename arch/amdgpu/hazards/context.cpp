@@ -12,8 +12,9 @@ public:
     HazardRules(const Chip& chip, const Value& hazards) : context_(chip, hazards) {
         // Waits come before nops, because a wait also counts as distance.
         using Reader = std::unique_ptr<Mechanism> (*)(HazardContext&, const Value&);
-        constexpr std::array<std::pair<std::string_view, Reader>, 6> readers{{{"banks", read_banks},
+        constexpr std::array<std::pair<std::string_view, Reader>, 7> readers{{{"banks", read_banks},
 
+                                                                              {"full_exec", read_full_exec},
                                                                               {"counters", read_counters},
                                                                               {"sgpr_marks", read_sgpr_marks},
                                                                               {"forwarding", read_forwarding},

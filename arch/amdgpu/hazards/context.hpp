@@ -110,6 +110,7 @@ private:
 
 std::unique_ptr<Mechanism> read_banks(HazardContext& context, const Value& table);
 std::unique_ptr<Mechanism> make_limits(HazardContext& context);
+std::unique_ptr<Mechanism> read_full_exec(HazardContext& context, const Value& table);
 std::unique_ptr<Mechanism> read_counters(HazardContext& context, const Value& table);
 std::unique_ptr<Mechanism> read_sgpr_marks(HazardContext& context, const Value& table);
 std::unique_ptr<Mechanism> read_forwarding(HazardContext& context, const Value& table);

@@ -63,6 +63,8 @@ void CounterRules::describe(const Subject& subject, CounterProfile& profile) con
         profile.queues |= bit_if(queue.members(subject));
         profile.waits_on |= bit_if(queue.waiters(subject));
         profile.keeps_order |= bit_if(queue.keeps_order(subject));
+        profile.own_wait |=
+            bit_if(subject.info.find(role::wait_exp) != nullptr && waits_.counters()[queue.counter].name == "expcnt");
         profile.overtakes |= bit_if(queue.overtakes(subject));
         profile.drains |= bit_if(queue.drained_by(subject) || drain_all_(subject));
         if ((profile.queues >> index) != 0 && queue.holds == Queue::Holds::results)

@@ -42,6 +42,7 @@ struct CounterProfile {
     QueueSet keeps_order = 0;
     QueueSet overtakes = 0;
     QueueSet drains = 0;
+    QueueSet own_wait = 0;                ///< the queues that its role::wait_exp waits on before it executes
     std::uint8_t completes_in = no_queue; ///< the queue that tells when the whole instruction is done
     std::uint8_t opens_fences = 0;
     std::uint8_t meets_fences = 0;

@@ -18,6 +18,8 @@ template <typename Visit> void for_each_bit(std::uint32_t bits, Visit visit) {
         visit(static_cast<std::uint8_t>(std::countr_zero(bits)));
 }
 
+bool has(QueueSet queues, std::uint8_t queue) { return (queues >> queue & 1U) != 0; }
+
 struct Hold {
     Units units;
     std::uint8_t queue = 0;
@@ -116,11 +118,11 @@ public:
         const CounterProfile& profile = rules_.profiles.of(instruction);
         Demands demands;
         for (const Operand& operand : instruction.operands)
-            if (const Units units = Units::of(operand); state_.held.overlaps(units))
-                examine(operand, units, profile, demands);
+            if (state_.held.overlaps(Units::of(operand)))
+                examine(instruction, operand, profile, demands);
         for_each_bit(profile.meets_fences, [&](std::uint8_t fence) {
             for (const Hold& hold : state_.holds)
-                if (hold.units == Units::mark(fence) && (profile.drains >> hold.queue & 1U) == 0)
+                if (hold.units == Units::mark(fence) && !has(profile.drains, hold.queue))
                     demand(demands, rules_.fences[fence].rule, hold, hold.units, false);
         });
         // Errors come first, and waits for results before those for sources, which they may make needless.
@@ -135,8 +137,10 @@ public:
 
     void observe(const Instruction& instruction) override {
         const CounterProfile& profile = rules_.profiles.of(instruction);
-        if ((profile.drains & state_.busy) != 0)
-            state_.release([&](const Hold& hold) { return (profile.drains >> hold.queue & 1U) != 0; });
+        if (((profile.drains | profile.own_wait) & state_.busy) != 0)
+            state_.release([&](const Hold& hold) {
+                return has(profile.drains, hold.queue) || waits_itself(instruction, profile, hold);
+            });
         if (profile.wait != nullptr && !state_.holds.empty())
             wait_for(Waits::decode(*profile.wait, instruction));
         if (const QueueSet queues = active(profile); queues != 0)
@@ -157,7 +161,13 @@ private:
         return queues;
     }
 
-    void examine(const Operand& operand, Units units, const CounterProfile& profile, Demands& demands) const {
+    static bool waits_itself(const Instruction& instruction, const CounterProfile& profile, const Hold& hold) {
+        return has(profile.own_wait, hold.queue) && hold.age >= instruction.immediate(role::wait_exp);
+    }
+
+    void examine(const Instruction& instruction, const Operand& operand, const CounterProfile& profile,
+                 Demands& demands) const {
+        const Units units = Units::of(operand);
         // The hardware keeps the LDS accesses of one queue in order, or else they go to different bytes.
         const QueueSet queues = !units.is_tag()      ? profile.waits_on
                                 : profile.heeds_tags ? profile.waits_on & ~profile.queues
@@ -170,19 +180,19 @@ private:
         for (const Hold& hold : state_.holds) {
             if (hold.units.first >= units.end)
                 break;
-            if (hold.units.end <= units.first || (queues >> hold.queue & 1U) == 0 || !(hold.writes || operand.writes()))
+            if (hold.units.end <= units.first || !has(queues, hold.queue) || !(hold.writes || operand.writes()))
                 continue;
             const Queue& queue = rules_.queues[hold.queue];
             const bool only_overwrites = !reads || !hold.writes;
-            const Half half = !only_overwrites                           ? read_half
-                              : (profile.queues >> hold.queue & 1U) != 0 ? profile.half
-                                                                         : Half::both;
+            const Half half = !only_overwrites                  ? read_half
+                              : has(profile.queues, hold.queue) ? profile.half
+                                                                : Half::both;
             if (half != Half::both && hold.half != Half::both && half != hold.half)
                 continue;
-            const bool in_order = only_overwrites && hold.keeps_order &&
-                                  ((profile.keeps_order & ~profile.overtakes) >> hold.queue & 1U) != 0;
+            const bool in_order =
+                only_overwrites && hold.keeps_order && has(profile.keeps_order & ~profile.overtakes, hold.queue);
             const Rule& rule = in_order ? queue.rewrite_rule : hold.age >= queue.most ? rules_.full_rule : queue.rule;
-            if (!rule.name.empty())
+            if (!rule.name.empty() && !waits_itself(instruction, profile, hold))
                 demand(demands, rule, hold, hold.units.common(units), !only_overwrites);
         }
     }
@@ -229,7 +239,7 @@ private:
 
     void grow_older(std::uint8_t index) {
         const Queue& queue = rules_.queues[index];
-        if (!queue.ordered || (state_.busy >> index & 1U) == 0)
+        if (!queue.ordered || !has(state_.busy, index))
             return;
         const std::uint8_t most = queue.most;
         bool full = false;
@@ -255,7 +265,7 @@ private:
 
     void issue(const Instruction& instruction, const CounterProfile& profile, QueueSet queues) {
         for_each_bit(queues, [&](std::uint8_t index) {
-            if (rules_.queues[index].holds == Queue::Holds::sources && (profile.waits_on >> index & 1U) == 0)
+            if (rules_.queues[index].holds == Queue::Holds::sources && !has(profile.waits_on, index))
                 wait_in_hardware(instruction, index);
             grow_older(index);
         });
@@ -265,7 +275,7 @@ private:
             Hold hold{.queue = index,
                       .completes_in =
                           of_results || profile.completes_in == CounterProfile::no_queue ? index : profile.completes_in,
-                      .keeps_order = (profile.keeps_order >> index & 1U) != 0,
+                      .keeps_order = has(profile.keeps_order, index),
                       .half = of_results ? profile.half : Half::both,
                       .opcode = instruction.opcode,
                       .origin = instruction.origin};
@@ -278,7 +288,7 @@ private:
             for_each_bit(profile.opens_fences, [&](std::uint8_t fence) {
                 hold.units = Units::mark(fence);
                 hold.age = hold.completion_age = rules_.fences[fence].count;
-                if ((rules_.fences[fence].queues >> index & 1U) != 0)
+                if (has(rules_.fences[fence].queues, index))
                     state_.add(hold);
             });
         });

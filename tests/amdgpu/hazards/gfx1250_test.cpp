@@ -152,6 +152,12 @@ TEST_SUITE("gfx1250") {
                     " @w0; s_barrier_wait -1 @b0") == "error wait-result: s_wait_asynccnt 0x1");
     }
 
+    TEST_CASE("a WMMA needs every lane") {
+        CHECK(judge("s_mov_b32 exec_lo, 0xffff; " + wmma + wmma) == "error wmma-exec");
+        CHECK(judge("s_mov_b32 exec_lo, 0xffff; s_mov_b32 exec_lo, -1; " + wmma) == "clean");
+        CHECK(judge("s_mov_b32 exec_lo, 0xffff; s_mov_b32 exec_lo, s4; " + wmma) == "clean");
+    }
+
     TEST_CASE("the smaller rules") {
         CHECK(judge("v_exp_f32 v1, v0; v_mov_b32 v2, v1") == "warning transcendental-result: v_nop");
         CHECK(judge("v_mov_b32 v0, 0; " + multi_group + "s_nop 0") == "warning valu-to-mode: 2 * v_nop");

@@ -76,6 +76,13 @@ TEST_SUITE("gfx1100") {
         CHECK(judge("v_cmpx_eq_u32 v0, v1; v_mov_b32 v5, 0; " + permute) == "clean");
     }
 
+    TEST_CASE("interpolation waits for its parameters by itself") {
+        const std::string loads = "lds_param_load v1, attr0.x; lds_param_load v2, attr0.y; ";
+        CHECK(judge(loads + "v_interp_p10_f32 v3, v1, v0, v1 wait_exp:1; v_mov_b32 v4, v1") == "clean");
+        CHECK(judge(loads + "v_interp_p10_f32 v3, v1, v0, v1 wait_exp:2") == "error wait-result: s_waitcnt expcnt(1)");
+        CHECK(judge("exp mrt0 v0, v1, v2, v3; v_mov_b32 v1, 0") == "error wait-export: s_waitcnt expcnt(0)");
+    }
+
     TEST_CASE("freeing the VGPRs") {
         CHECK(judge("v_mov_b32 v0, 0; s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)") == "error free-vgprs: s_nop 0");
         CHECK(judge("v_mov_b32 v0, 0; s_nop 0; s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)") == "clean");

@@ -46,9 +46,30 @@ void weaken_each(const Module& module, const Target& chip,
     }
 }
 
+void remove_each_barrier(const Module& module, const Target& chip,
+                         const std::function<void(const Module&, const Weakening&)>& visit) {
+    const amdgpu::Isa& isa = dynamic_cast<const amdgpu::GpuTarget&>(chip).chip().isa();
+    const auto mnemonic = [&](const Instruction& instruction) { return isa.info(instruction.opcode).mnemonic; };
+    for (std::size_t at = 0; at < module.kernels.at(0).blocks.size(); ++at) {
+        const Block& block = module.kernels[0].blocks[at];
+        for (std::size_t index = 0; index < block.instructions.size(); ++index) {
+            const std::string_view name = mnemonic(block.instructions[index]);
+            if (name != "s_barrier" && name != "s_barrier_signal")
+                continue;
+            Module weak = module;
+            std::vector<Instruction>& code = weak.kernels[0].blocks[at].instructions;
+            const auto rest = code.erase(code.begin() + static_cast<std::ptrdiff_t>(index));
+            if (const auto wait = std::ranges::find(rest, code.end(), "s_barrier_wait", mnemonic); wait != code.end())
+                code.erase(wait);
+            visit(weak, {block, index, "barrier"});
+        }
+    }
+}
+
 std::string surroundings(const Kernel& kernel, const Weakening& weakening, const Target& chip) {
     const std::vector<Instruction>& code = weakening.block.instructions;
-    std::string text = fmt::format("{} in {}:", weakening.what, kernel.name);
+    std::string text =
+        fmt::format("{} in {}: {}+{}:", weakening.what, kernel.name, weakening.block.label, weakening.index);
     for (std::size_t at = std::max<std::size_t>(weakening.index, 2) - 2;
          at < std::min(weakening.index + 4, code.size()); ++at)
         text +=

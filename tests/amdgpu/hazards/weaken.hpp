@@ -18,6 +18,10 @@ struct Weakening {
 void weaken_each(const Module& module, const Target& chip,
                  const std::function<void(const Module&, const Weakening&)>& visit);
 
+/// The same for each barrier left out: both its signal and its wait, where those are apart.
+void remove_each_barrier(const Module& module, const Target& chip,
+                         const std::function<void(const Module&, const Weakening&)>& visit);
+
 /// The instruction with its neighbours, for a message.
 std::string surroundings(const Kernel& kernel, const Weakening& weakening, const Target& chip);
 

@@ -1,0 +1,102 @@
+// Every wait, nop and barrier of our own kernels must be needed, and `check` or the emulator must know it.
+// Both see only the emitted bytes, without the generator's tags.
+
+#include "weaken.hpp"
+
+#include <support/support.hpp>
+
+#include <gemmery/core/check.hpp>
+#include <gemmery/core/gemm.hpp>
+#include <gemmery/core/run.hpp>
+
+using namespace gemmery;
+
+namespace {
+
+struct Job {
+    std::string flags;
+    std::vector<Setting> settings;
+};
+
+/// Sizes that between them take every path of a kernel: whole trips, odd and even, ragged edges, a short
+/// sum, and rows so far apart that the addresses must be rebased on the way.
+const std::vector<std::string> shapes{
+    "-m 72 -n 64 -k 256",
+    "-m 67 -n 61 -k 203",
+    "-m 64 -n 64 -k 192",
+    "-m 64 -n 64 -k 128",
+    "-m 33 -n 35 -k 7",
+    "-m 64 -n 64 -k 64",
+    "-m 65 -n 63 -k 99",
+    "-m 64 -n 64 -k 520 --lda 16777216 --ldb 16777216",
+    "-m 61 -n 59 -k 451 --lda 16777216 --ldb 16777216",
+};
+
+class Judges {
+public:
+    Judges(const Job& job, const LaunchRecipe& recipe) : recipe_(recipe) {
+        for (const std::string& shape : shapes)
+            programs_.push_back(make_program(parse_gemm(job.flags + " " + shape), test::target()));
+    }
+
+    /// "check", "exec", or nothing if both pass the module.
+    std::string_view objection(const Module& module) const {
+        const SourceFile image{"gemm.hsaco", codec_of(test::target()).encode(module)};
+        if (!check(codec_of(test::target()).read(image, {}), test::target()).empty())
+            return "check";
+        RunOptions options{.small_integers = true};
+        const auto fails = [&](const Program& program) {
+            return verify(executor_of(test::target()), program, image, recipe_, options).status == Status::wrong;
+        };
+        return std::ranges::any_of(programs_, fails) ? "exec" : "";
+    }
+
+private:
+    const LaunchRecipe& recipe_;
+    std::vector<Program> programs_;
+};
+
+/// Strides too large to stream send a kernel back to its start for each tile, through a barrier on all
+/// buffers. That is more than some pipelines need, and no ordinary shape pays for it.
+bool restarts_pipeline(const Block& block, const Kernel& kernel) {
+    return codec_of(test::target()).print(kernel, block.instructions.back()).starts_with("s_branch next_stretch");
+}
+
+void weaken_everything(const Job& job) {
+    INFO(job.flags);
+    const Program program = make_program(parse_gemm(job.flags + " -m 4096 -n 4096 -k 4096"), test::target());
+    std::vector<Setting> settings = job.settings;
+    settings.push_back({"GlobalSplitU", "1"});
+    const Compiled compiled = compile(test::target(), program, settings);
+    const Judges judges(job, compiled.recipe);
+    REQUIRE(judges.objection(compiled.module) == "");
+
+    std::map<std::string_view, int> caught;
+    const auto judge = [&](const Module& weak, const test::Weakening& weakening) {
+        const std::string_view by = judges.objection(weak);
+        ++caught[by];
+        if (by.empty() && !restarts_pipeline(weakening.block, weak.kernels[0]))
+            FAIL_CHECK("unnoticed: ", test::surroundings(compiled.module.kernels[0], weakening, test::target()));
+    };
+    test::weaken_each(compiled.module, test::target(), judge);
+    test::remove_each_barrier(compiled.module, test::target(), judge);
+    CHECK(caught["check"] > 0);
+    CHECK(caught["exec"] > 0);
+    MESSAGE(caught["check"], " caught by check, ", caught["exec"], " by the emulator");
+}
+
+std::string small_tile() {
+    return test::target().name() == "gfx950" || test::target().name() == "gfx1250" ? "16,16,32,1,1,2,2,2,2"
+                                                                                   : "16,16,16,1,1,2,2,2,2";
+}
+
+} // namespace
+
+TEST_CASE("no wait or barrier of a generated GEMM can be weakened" * doctest::test_suite("gpu")) {
+    const Setting tile{"MatrixInstruction", small_tile()};
+    weaken_everything({"--beta 1", {}});
+    weaken_everything({"--transA T --beta 1", {tile, {"DepthU", "64"}}});
+    weaken_everything(
+        {"--transB T --beta 1 -r bf16 --bias_vector", {tile, {"DepthU", "64"}, {"PrefetchGlobalRead", "1"}}});
+    weaken_everything({"--beta 1", {tile, {"DepthU", "64"}, {"DirectToLds", "0"}, {"1LDSBuffer", "1"}}});
+}
