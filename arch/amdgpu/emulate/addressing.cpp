@@ -64,13 +64,19 @@ struct BufferLocator {
         const bool plain = buffer.check == BufferDescriptor::Check::bytes && index == reg::zero;
         Addresses addresses;
         LaneSet present = request.lanes;
-        for (const int lane : each(request.lanes)) {
-            const u64 within = offsets[lane] + constant;
-            addresses[lane] = buffer.base + scalar + within;
-            if (plain && within + scalar + request.bytes <= buffer.size) [[likely]]
+        const u32 highest = vectorised(wave.setup.simd, [&] {
+            for_lanes(wave.lanes, [=, to = addresses.data(), start = buffer.base + scalar + constant](
+                                      std::ptrdiff_t lane) { to[lane] = start + offsets[lane]; });
+            return summarise(offsets, request.lanes, wave.lanes).highest;
+        });
+        const auto fits = [&](u32 lane_offset) {
+            return plain && lane_offset + constant + scalar + request.bytes <= buffer.size;
+        };
+        for (const int lane : each(fits(highest) ? 0 : request.lanes)) {
+            if (fits(offsets[lane]))
                 continue;
             addresses[lane] += indices[lane] * buffer.stride;
-            places.length[lane] = length(wave, buffer, request, indices[lane], within, scalar, lane);
+            places.length[lane] = length(wave, buffer, request, indices[lane], offsets[lane] + constant, scalar, lane);
             if (places.length[lane] == 0)
                 present &= ~(LaneSet{1} << lane);
             else if (places.length[lane] < request.bytes)
@@ -112,8 +118,10 @@ struct GlobalLocator {
         const u32* low = address_lanes(wave, vector, request.lanes);
         const u32* high = address_lanes(wave, wide ? vector + 1 : reg::zero, request.lanes);
         const u64 sign = signed_offset && !wide ? u64{1} << 31 : 0;
-        for_lanes(wave.lanes, [=, to = addresses.data(), times = u64{scale}](std::ptrdiff_t lane) {
-            to[lane] = start + ((join(low[lane], high[lane]) ^ sign) - sign) * times;
+        vectorised(wave.setup.simd, [=, to = addresses.data(), times = u64{scale}, lanes = wave.lanes] {
+            for_lanes(lanes, [=](std::ptrdiff_t lane) {
+                to[lane] = start + ((join(low[lane], high[lane]) ^ sign) - sign) * times;
+            });
         });
         if (space == Unit::global)
             return locate_global(wave, request, addresses.data(), places);
@@ -179,9 +187,10 @@ Locator make_lds_locator(Reg base, u32 offset, u32 stride, u32 traced_offset) {
         const u32 start =
             offset + (stride != 0 ? ScalarSource{reg::m0}.defined(wave, "an address") & m0_address_mask : 0);
         Offsets addresses;
-        for_lanes(wave.lanes, [=, to = addresses.data()](std::ptrdiff_t lane) { to[lane] = lanes[lane] + start; });
-        for (int lane = 0; stride != 0 && lane < wave.lanes; ++lane)
-            addresses[lane] += lane * stride;
+        vectorised(wave.setup.simd, [=, to = addresses.data(), count = wave.lanes] {
+            for_lanes(count,
+                      [=](std::ptrdiff_t lane) { to[lane] = lanes[lane] + start + static_cast<u32>(lane) * stride; });
+        });
         if (wave.setup.options.trace && wave.index == 0 && !request.direct) {
             wave.traced_addresses.assign(wave.lanes, ~0U);
             for (const int lane : each(request.lanes))

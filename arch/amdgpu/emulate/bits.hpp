@@ -60,4 +60,16 @@ private:
     u64 rest_;
 };
 
+/// Calls `visit` for each lane of `set`, in a counted loop if they are the first so many.
+template <typename Visit> [[gnu::always_inline]] inline void for_each_lane(LaneSet set, Visit visit) {
+    if ((set & (set + 1)) != 0)
+        for (const int lane : each(set))
+            visit(lane);
+    else
+        for (std::ptrdiff_t lane = 0, count = std::countr_one(set); lane < count; ++lane)
+            visit(lane);
+}
+
+using Four [[gnu::vector_size(16)]] = i32;
+
 } // namespace gemmery::amdgpu::emulate

@@ -104,12 +104,12 @@ Run swap_runs(Reg first, Reg second, int distance) {
     };
 }
 
-Run swap_halves(const Decoder& decoder) {
+Run swap_halves(const Decoder& decoder, Role other) {
     const auto shift = [&](Role role) {
         return (decoder.instruction.find(role)->flags & flag::high_half) != 0 ? 16 : 0;
     };
-    return [first = decoder.source(role::vdst), second = decoder.source(role::src0), first_shift = shift(role::vdst),
-            second_shift = shift(role::src0)](Wave& wave) {
+    return [first = decoder.source(role::vdst), second = decoder.source(other), first_shift = shift(role::vdst),
+            second_shift = shift(other)](Wave& wave) {
         for (const int lane : each(wave.exec())) {
             u32& a = wave.registers[first][lane];
             u32& b = wave.registers[second][lane];
@@ -123,7 +123,8 @@ Run swap_halves(const Decoder& decoder) {
 Run lane_move(const Decoder& decoder) {
     const std::string& name = decoder.name;
     const Reg to = decoder.destination(decoder.has_operand(role::vdst) ? role::vdst : role::sdst);
-    const Reg from = decoder.source(decoder.has_operand(role::src0) ? role::src0 : role::vdst1);
+    const Role source = decoder.has_operand(role::src0) ? role::src0 : role::vdst1;
+    const Reg from = decoder.source(source);
     if (name == "v_readfirstlane_b32")
         return
             [=](Wave& wave) { wave.registers.scalar(to) = wave.registers[from][std::countr_zero(wave.exec()) % 64]; };
@@ -143,7 +144,7 @@ Run lane_move(const Decoder& decoder) {
                 wave.registers[to][lane] = values[lane ^ 32];
         };
     if (name == "v_swap_b16")
-        return swap_halves(decoder);
+        return swap_halves(decoder, source);
     if (name == "v_swap_b32" || name == "v_permlane16_swap_b32" || name == "v_permlane32_swap_b32")
         return swap_runs(to, from, decoder.contains("16") ? 16 : decoder.contains("lane32") ? 32 : 0);
     if (name.starts_with("v_permlane16_") || name.starts_with("v_permlanex16_"))

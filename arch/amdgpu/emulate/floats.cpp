@@ -11,8 +11,6 @@ namespace {
 template <typename T> using Word = std::conditional_t<sizeof(T) == 4, u32, u64>;
 template <typename T> using Limits = std::numeric_limits<T>;
 
-template <typename T> bool is_nan(T x) { return x != x; } // NOLINT(misc-redundant-expression)
-
 /// A number wins over a NaN, and -0 is below +0.
 template <typename T> T min_number(T a, T b) {
     const T of_equals = std::bit_cast<T>(std::bit_cast<Word<T>>(a) | std::bit_cast<Word<T>>(b));
@@ -74,6 +72,9 @@ template <typename T> Flagged<T> division_scale(T x, T denominator, T numerator)
     const auto tiny = [](long double value) { return value != 0 && std::abs(value) < Limits<T>::min(); };
     const T up = x * std::ldexp(T{1}, division_shift<T>);
     const T down = x * std::ldexp(T{1}, -division_shift<T>);
+    const auto moderate = [](T value) { return std::abs(value) > T{0x1p-40} && std::abs(value) < T{0x1p40}; };
+    if (moderate(numerator) && moderate(denominator))
+        return {x, 0};
     if (numerator == 0 || denominator == 0)
         return {Limits<T>::quiet_NaN(), 0};
     if (exponent_field(numerator) - exponent_field(denominator) >= (sizeof(T) == 4 ? 96 : 768))

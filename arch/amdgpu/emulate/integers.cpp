@@ -33,15 +33,23 @@ constexpr Flagged<u32> clamped(Flagged<u32> result, u32 limit) {
     return {result.flag != 0 ? limit : result.value, result.flag};
 }
 
-/// Byte `position` of v_perm_b32's result.
-constexpr u32 permuted_byte(u32 high, u32 low, u32 selectors, u32 position) {
-    const u32 selector = selectors >> position & 0xff;
-    const u32 byte = (selector < 4 ? low : high) >> (selector % 4 * 8) & 0xff;
-    const u32 sign = ((selector < 10 ? low : high) >> (selector % 2 * 16 + 15) & 1) * 0xff;
-    return (selector < 8 ? byte : selector < 12 ? sign : selector == 12 ? 0 : 0xff) << position;
-}
-
 constexpr u32 choose(u32 mask, u32 set, u32 clear) { return (mask & set) | (~mask & clear); }
+
+/// For each byte of `selectors`: 0 to 7 pick a byte, 8 to 11 the sign of an odd one, 12 gives 0, and more 0xff.
+constexpr u32 permute(u32 high, u32 low, u32 selectors) {
+    constexpr u32 bytes = 0x0101'0101;
+    const auto spread = [](u32 bits) { return ((bits & bytes) << 8) - (bits & bytes); };
+    const auto at_least = [=](u32 n) {
+        return spread((((selectors & 0x7f * bytes) + (0x80 - n) * bytes) | selectors) >> 7);
+    };
+    const u32 signs = spread(selectors >> 3);
+    const u32 indices = choose(signs, selectors << 1 | bytes, selectors);
+    const auto pick = [=](u32 at) {
+        return (((indices >> at & 4) != 0 ? high : low) >> (indices >> at & 3) * 8 & 0xff) << at;
+    };
+    const u32 picked = pick(0) | pick(8) | pick(16) | pick(24);
+    return choose(at_least(12), at_least(13), choose(signs, spread(picked >> 7), picked));
+}
 
 constexpr u32 truth_table(u32 a, u32 b, u32 c, u32 table) {
     const auto by_c = [=](u32 row) { return choose(c, -(table >> (row + 1) & 1), -(table >> row & 1)); };
@@ -169,9 +177,7 @@ constexpr Meaning table[]{
     {"v_bfe_i32", [](i32 a, u32 at, u32 n) { return n % 32 == 0 ? 0 : sign_extend(a >> at % 32, std::max(n % 32, 1U)); }},
     {"v_bfm_b32", [](u32 n, u32 at) { return ((1U << n % 32) - 1) << at % 32; }},
     {"v_bfrev_b32", [](u32 a) { return reverse_bits(a); }},
-    {"v_perm_b32", [](u32 a, u32 b, u32 c) {
-        return permuted_byte(a, b, c, 0) | permuted_byte(a, b, c, 8) | permuted_byte(a, b, c, 16) | permuted_byte(a, b, c, 24);
-    }},
+    {"v_perm_b32", [](u32 a, u32 b, u32 c) { return permute(a, b, c); }},
     {"v_bcnt_u32_b32", [](u32 a, u32 b) { return std::popcount(a) + b; }},
     {"v_{ffbh_u32,clz_i32_u32}", [](u32 a) { return first_one_from_top(a); }},
     {"v_{ffbl_b32,ctz_i32_b32}", [](u32 a) { return first_one_from_bottom(a); }},

@@ -41,60 +41,66 @@ Lds::Outcome Lds::touch(const Access& access, u32 alignment) {
     Outcome outcome;
     if (const u32 shift = std::countr_zero(alignment | access.bytes); shift < shift_)
         split(shift);
-    switch (access.kind) {
-    case Kind::read: read(access, outcome); break;
-    case Kind::write: write(access, outcome); break;
-    case Kind::atomic: update(access, outcome); break;
-    }
+    // The commonest shapes get loops of fixed length.
+    const u32 cells = access.bytes >> shift_;
+    if (access.kind == Kind::atomic)
+        update(access, outcome);
+    else if (access.kind == Kind::read)
+        cells == 1 ? read<1>(access, outcome) : cells == 2 ? read<2>(access, outcome) : read<0>(access, outcome);
+    else
+        cells == 1 && waves_ == 4 ? write<1, 4>(access, outcome) : write<0, 0>(access, outcome);
     return outcome;
 }
 
-void Lds::read(const Access& access, Outcome& outcome) {
-    const u32 shift = shift_;
-    const u32 cells = access.bytes >> shift;
-    const u32 ticket = access.ticket;
-    const std::size_t waves = waves_;
-    const Stamp* writes = writes_.data();
-    const u32* horizon = access.horizon.data();
-    u32* reads = reads_.data() + access.agent / 2;
-    for (const int lane : each(access.lanes)) {
-        const std::size_t first = access.addresses[lane] >> shift;
-        bool unusual = false;
-        for (std::size_t cell = first; cell < first + cells; ++cell) {
-            unusual |= writes[cell].ticket > horizon[writes[cell].writer];
-            reads[cell * waves] = ticket;
+template <u32 known_cells> void Lds::read(const Access& access, Outcome& outcome) {
+    const std::size_t cells = known_cells != 0 ? known_cells : access.bytes >> shift_;
+    bool unusual = false;
+    for_each_lane(access.lanes, [&unusual, cells, addresses = access.addresses, shift = shift_, ticket = access.ticket,
+                                 waves = waves_, writes = writes_.data(), horizon = access.horizon.data(),
+                                 reads = reads_.data() + access.agent / 2](std::ptrdiff_t lane) {
+        const std::size_t first = addresses[lane] >> shift;
+#pragma GCC unroll 2
+        for (std::size_t cell = 0; cell < cells; ++cell) {
+            unusual |= writes[first + cell].ticket > horizon[writes[first + cell].writer];
+            reads[(first + cell) * waves] = ticket;
         }
-        if (unusual) [[unlikely]]
-            inspect(access, lane, outcome);
-    }
+    });
+    for (const int lane : each(unusual ? access.lanes : 0))
+        inspect(access, lane, outcome);
 }
 
-void Lds::write(const Access& access, Outcome& outcome) {
-    using Four [[gnu::vector_size(16)]] = i32;
-    std::array<u32, max_waves> finished{};
-    for (std::size_t wave = 0; wave < waves_; ++wave)
-        finished[wave] = std::min(access.horizon[agent_of(static_cast<int>(wave), false)], ~0U >> 1);
+template <u32 known_cells, u32 known_waves> void Lds::write(const Access& access, Outcome& outcome) {
+    const std::size_t cells = known_cells != 0 ? known_cells : access.bytes >> shift_;
+    const std::size_t waves = known_waves != 0 ? known_waves : waves_;
+    const u32* addresses = access.addresses;
+    const u32* horizon = access.horizon.data();
+    const u32 shift = shift_;
+    Stamp* writes = writes_.data();
+    std::array<u32, max_waves> finished;
+    for (std::size_t wave = 0; wave < waves; ++wave)
+        finished[wave] = horizon[agent_of(static_cast<int>(wave), false)];
 
-    const u32 cells = access.bytes >> shift_;
-    const std::size_t waves = waves_;
-    const bool had_atomics = !atomics_.empty();
-    for (const int lane : each(access.lanes)) {
-        const std::size_t first = access.addresses[lane] >> shift_;
-        Stamp* writes = &writes_[first];
-        const u32* reads = &reads_[first * waves];
-        bool unusual = had_atomics;
-        Four late{};
+    bool unusual = !atomics_.empty();
+    Four late{};
+    for_each_lane(access.lanes, [&, reads = reads_.data()](std::ptrdiff_t lane) {
+        const std::size_t first = addresses[lane] >> shift;
         for (std::size_t cell = 0; cell < cells; ++cell) {
-            unusual |= writes[cell].ticket + 1 > access.horizon[writes[cell].writer & agent_mask] + u64{1};
+            unusual |= writes[first + cell].ticket + 1 > horizon[writes[first + cell].writer & agent_mask] + 1;
             for (std::size_t wave = 0; wave < waves; wave += 4)
-                late |= load<Four>(reads + cell * waves + wave) > load<Four>(&finished[wave]);
+                late |= load<Four>(reads + (first + cell) * waves + wave) > load<Four>(&finished[wave]);
         }
-        if (const auto halves = std::bit_cast<std::array<u64, 2>>(late); unusual || (halves[0] | halves[1]) != 0)
-            for (u32 cell = 0; cell < cells && !outcome.race; ++cell)
-                outcome.race = find_race(access, lane, first + cell);
-        const auto writer = static_cast<u8>(access.agent | (has(access.undefined, lane) ? has_undefined : 0));
-        std::fill_n(writes, cells, Stamp{access.ticket, writer});
-    }
+    });
+    for (const int lane : each(unusual || (late[0] | late[1] | late[2] | late[3]) != 0 ? access.lanes : 0))
+        for (u32 cell = 0; cell < cells && !outcome.race; ++cell)
+            outcome.race = find_race(access, lane, (addresses[lane] >> shift) + cell);
+
+    const auto stamp = [=, ticket = access.ticket](LaneSet lanes, u8 writer) {
+        for_each_lane(lanes, [=](std::ptrdiff_t lane) {
+            std::fill_n(writes + (addresses[lane] >> shift), cells, Stamp{ticket, writer});
+        });
+    };
+    stamp(access.lanes, access.agent);
+    stamp(access.undefined, access.agent | has_undefined);
     outcome.undefined = access.undefined;
 }
 

@@ -67,11 +67,12 @@ private:
     static constexpr u8 by_atomic = 0x40;
     static constexpr u8 has_undefined = 0x80;
     static constexpr u8 agent_mask = 0x3f;
-    static constexpr Stamp never_written{~0U, 0xff};
+    static constexpr Stamp never_written{~0U, 0xff}; ///< past every horizon for a read; for a write, 1 more wraps to 0
 
     void split(u32 shift);
-    void read(const Access& access, Outcome& outcome);
-    void write(const Access& access, Outcome& outcome);
+    /// A template argument of 0 stands for any number.
+    template <u32 known_cells> void read(const Access& access, Outcome& outcome);
+    template <u32 known_cells, u32 known_waves> void write(const Access& access, Outcome& outcome);
     void update(const Access& access, Outcome& outcome);
     void inspect(const Access& access, int lane, Outcome& outcome);
     std::optional<Race> find_race(const Access& access, int lane, u32 cell) const;

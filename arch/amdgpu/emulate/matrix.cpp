@@ -98,7 +98,7 @@ Factor read_factor(const Decoder& decoder, const MatrixName& name, int which) {
                         ? 1
                         : std::min(decoder.setup.lanes / name.side, name.depth * factor.bits / 32);
     // Only where A and B can differ in width, or are scaled, does it matter which k a slot holds.
-    factor.run = std::min(name.depth / factor.groups, factor.bits < 8 ? 32 : 128 / factor.bits);
+    factor.run = name.a != "f8f6f4" ? 1 : factor.bits < 8 ? 32 : 16;
     if (factor.reg < reg::vector ||
         decoder.count(choose(which, role::src0, role::src1)) * 32 < name.depth / factor.groups * factor.bits)
         decoder.unsupported("with these operands");
@@ -107,40 +107,51 @@ Factor read_factor(const Decoder& decoder, const MatrixName& name, int which) {
     return factor;
 }
 
-Accumulator read_accumulator(const Decoder& decoder, Role operand, std::string_view type) {
+/// The slot of row `i`, and its group of lanes.
+std::pair<int, int> place_row(int i, int side, int groups, int run) {
+    const int group = i / run % groups;
+    const int slot = i / (run * groups) * run + i % run;
+    if (run * groups <= side)
+        return {slot, group};
+    // With twice the lanes that the layout was made for, the upper half takes the later slots.
+    return {slot % (run / 2), group + slot / (run / 2) * (groups / 2)};
+}
+
+Accumulator read_accumulator(const Decoder& decoder, Role operand, std::string_view type, int side) {
     Accumulator matrix{decoder.source(operand), static_cast<u64>(decoder.instruction.immediate(operand))};
     matrix.element = type == "f16"    ? Element::f16
                      : type == "bf16" ? Element::bf16
                      : type == "i32"  ? Element::signed_integer
                                       : Element::f32;
-    if (type == "f64")
-        matrix.slot_bits = 64;
-    else if (type.ends_with("16") && decoder.setup.facts.repeats_matrix_inputs)
-        matrix.first_bit = has(decoder.immediate(role::op_sel), 2) ? 16 : 0;
-    else if (type.ends_with("16"))
-        matrix.slot_bits = 16;
+    // Where inputs are repeated, a 16-bit result has a register to itself, and op_sel picks the half.
+    const bool sparse = type.ends_with("16") && decoder.setup.facts.repeats_matrix_inputs;
+    const int slot_bits = type == "f64" ? 64 : type.ends_with("16") && !sparse ? 16 : 32;
+    const int first_bit = sparse && has(decoder.immediate(role::op_sel), 2) ? 16 : 0;
+    const int lanes = decoder.setup.lanes;
+    for (int i = 0; i < side; ++i) {
+        const auto [slot, group] =
+            place_row(i, side, lanes / side, type == "f64" ? 1 : decoder.setup.facts.accumulator_run);
+        const int bit = slot * slot_bits + first_bit;
+        matrix.rows[i] = bit / 32 * lanes + group * side;
+        matrix.shifts[i] = bit % 32;
+        if (matrix.reg >= reg::vector && bit / 32 >= decoder.count(operand))
+            decoder.unsupported("with these operands");
+    }
     return matrix;
 }
 
-void place_rows(Product& product, int lanes, int run) {
-    const int groups = lanes / product.side;
-    for (int i = 0; i < product.side; ++i) {
-        int group = i / run % groups;
-        int slot = i / (run * groups) * run + i % run;
-        // Twice the lanes that the layout was made for: the upper half takes the later slots.
-        if (run * groups > product.side) {
-            group += slot / (run / 2) * (groups / 2);
-            slot %= run / 2;
-        }
-        product.rows[i] = {static_cast<u8>(slot), static_cast<u8>(group * product.side)};
-    }
-}
-
 void check_repeated(Wave& wave, Use use) {
+    Four differences{};
+    const u32* end = wave.registers[use.end() - 1] + wave.lanes;
+    for (const u32* first = wave.registers[use.first]; first != end; first += wave.lanes)
+        for (const u32* copy = first + 16; copy != first + wave.lanes; copy += 16)
+#pragma GCC unroll 4
+            for (int lane = 0; lane < 16; lane += 4)
+                differences |= load<Four>(first + lane) ^ load<Four>(copy + lane);
+    if ((differences[0] | differences[1] | differences[2] | differences[3]) == 0)
+        return;
     for (Reg r = use.first; r < use.end(); ++r) {
         const u32* lanes = wave.registers[r];
-        if (std::memcmp(lanes, lanes + 16, (wave.lanes - 16) * sizeof(u32)) == 0)
-            continue;
         for (int lane = 16; lane < wave.lanes; ++lane) {
             const u32 garbage = wave.registers.undefined_bits(r, lane) | wave.registers.undefined_bits(r, lane % 16);
             if (((lanes[lane] ^ lanes[lane % 16]) & ~garbage) != 0)
@@ -164,18 +175,19 @@ bool decode_matrix(Decoder& decoder) {
 
     Product product{name.side, name.depth, read_factor(decoder, name, 0), read_factor(decoder, name, 1)};
     const bool narrows = name.result == "bf16f32";
-    product.c = read_accumulator(decoder, role::src2, narrows ? "f32" : name.result);
-    product.d = read_accumulator(decoder, role::vdst, narrows ? "bf16" : name.result);
+    product.c = read_accumulator(decoder, role::src2, narrows ? "f32" : name.result, name.side);
+    product.d = read_accumulator(decoder, role::vdst, narrows ? "bf16" : name.result, name.side);
     product.c.negated = has(decoder.immediate(doubles ? role::blgp : role::neg_lo), 2);
     product.c.absolute = has(decoder.immediate(role::neg_hi), 2);
+    product.overlaps =
+        product.c.reg != product.d.reg && std::abs(product.c.reg - product.d.reg) < decoder.count(role::vdst);
     product.saturates = decoder.immediate(role::clamp) != 0;
-    place_rows(product, decoder.setup.lanes, doubles ? 1 : decoder.setup.facts.accumulator_run);
 
     SmallVector<Use, 2> repeated;
     if (decoder.setup.facts.repeats_matrix_inputs)
         repeated = {{product.a.reg, static_cast<u8>(decoder.count(role::src0))},
                     {product.b.reg, static_cast<u8>(decoder.count(role::src1))}};
-    const bool half_filled = name.result.ends_with("16") && product.d.slot_bits == 32;
+    const bool half_filled = name.result.ends_with("16") && !repeated.empty();
     decoder.operation.reach = half_filled ? Reach::mixed : Reach::wave;
     decoder.operation.flops = 2 * name.side * name.side * name.depth;
     decoder.operation.run = [=, mfma = name.mfma, run = product_function(product, decoder.setup.simd)](Wave& wave) {

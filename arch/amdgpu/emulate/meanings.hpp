@@ -122,6 +122,8 @@ std::span<const Meaning> integer_meanings();
 std::span<const Meaning> float_meanings();
 std::span<const Meaning> conversion_meanings();
 
+template <typename T> constexpr bool is_nan(T x) { return x != x; } // NOLINT(misc-redundant-expression)
+
 /// The bits of a compare's Parameter: the outcomes for which it is true.
 namespace outcome {
 inline constexpr u32 less = 1;
@@ -132,8 +134,9 @@ inline constexpr u32 unordered = 8;
 
 template <typename T>
 inline constexpr auto compare = [](T a, T b, Parameter wanted) {
-    const u32 found = (a < b ? outcome::less : 0) | (a == b ? outcome::equal : 0) | (a > b ? outcome::greater : 0);
-    return ((found != 0 ? found : outcome::unordered) & wanted.value) != 0;
+    const auto when = [&](bool holds, u32 which) { return -static_cast<u32>(holds) & wanted.value & which; };
+    return (when(a < b, outcome::less) | when(a == b, outcome::equal) | when(a > b, outcome::greater) |
+            when(is_nan(a) | is_nan(b), outcome::unordered)) != 0;
 };
 
 /// The bits of a conversion's Parameter.

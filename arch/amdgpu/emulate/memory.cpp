@@ -47,45 +47,69 @@ struct MemoryName {
     u32 transposed_bits = 0; ///< of an element, if it is a transposing load
 };
 
-/// Which lane's element `column` becomes element `index` of lane `lane`.
-struct Transposition {
-    int source_lane(int lane, int index) const {
-        const int rows = group / elements;
-        const int part = lane % group / elements;
-        if (interleaved)
-            return (lane & -group) + index / 4 * 4 * rows + 4 * part + index % 4;
-        return (lane & -group) + rows * index + part;
-    }
+/// Element e of lane l is element l % elements of what one other lane's address points to.
+class Transposition {
+public:
+    using Rows = std::array<std::array<std::byte, Staging::widest>, max_lanes>;
 
-    void apply(const std::array<std::byte*, max_lanes>& from, LaneSet valid, int lanes,
-               std::array<std::array<std::byte, Staging::widest>, max_lanes>& to) const {
-        for (int lane = 0; lane < lanes; ++lane) {
-            const u32 at = (lane & (elements - 1)) * bits;
-            std::array<u64, 2> words{};
-            for (int index = 0; index < elements; ++index) {
-                const int source = sources[lane][index];
-                const u64 element = has(valid, source) ? load<u64>(from[source] + at / 64 * 8) >> at % 64 : 0;
-                words[index * bits / 64] |= (element & ones(bits)) << index * bits % 64;
-            }
-            store(to[lane].data(), words);
+    Transposition(const Decoder& decoder, const MemoryName& name)
+        : bits_(name.transposed_bits), elements_(static_cast<int>(name.payload.bytes * 8 / bits_)) {
+        const bool wave32 = decoder.setup.lanes == 32;
+        if (bits_ == 6 || (wave32 ? bits_ == 4 : decoder.info.unit != Unit::lds))
+            decoder.unsupported();
+        const int group = bits_ == 16 && elements_ == 8 ? 8 : 16; // lanes that exchange among themselves
+        const int parts = group / elements_;
+        for (int lane = 0; lane < max_lanes; ++lane) {
+            const int part = lane % group / elements_;
+            const int index = lane % elements_;
+            sources_[lane] =
+                (lane & -group) + (wave32 && bits_ == 8 ? index / 4 * 8 + part * 4 + index % 4 : parts * index + part);
         }
     }
 
-    Transposition(const Decoder& decoder, const MemoryName& name)
-        : bits(name.transposed_bits), elements(static_cast<int>(name.payload.bytes * 8 / bits)),
-          group(bits == 16 && elements == 8 ? 8 : 16), interleaved(decoder.setup.lanes == 32 && bits == 8) {
-        if (bits == 6 || (decoder.setup.lanes == 32 ? bits == 4 : decoder.info.unit != Unit::lds))
-            decoder.unsupported();
-        for (int lane = 0; lane < max_lanes; ++lane)
-            for (int index = 0; index < elements; ++index)
-                sources[lane][index] = source_lane(lane, index);
+    /// Lanes that are not `valid` give zeros.
+    void apply(const std::array<std::byte*, max_lanes>& from, LaneSet valid, int lanes, Rows& to) const {
+        static constexpr std::array<std::byte, 16> zeros{};
+        std::array<const std::byte*, max_lanes> rows;
+        for (int lane = 0; lane < lanes; ++lane)
+            rows[lane] = has(valid, sources_[lane]) ? from[sources_[lane]] : zeros.data();
+        const auto square = bits_ == 4       ? nibbles
+                            : bits_ == 8     ? whole<u8, 8>
+                            : elements_ == 4 ? whole<u16, 4>
+                                             : whole<u16, 8>;
+        for (int lane = 0; lane < lanes; lane += elements_)
+            square(&rows[lane], &to[lane]);
     }
 
-    u32 bits;
-    int elements; ///< in a lane
-    int group;    ///< lanes that exchange among themselves
-    bool interleaved;
-    std::array<std::array<u8, 16>, max_lanes> sources{};
+private:
+    template <typename Element, int size> static void whole(const std::byte* const* rows, Rows::pointer to) {
+        std::array<std::array<Element, size>, size> square;
+#pragma GCC unroll 8
+        for (int row = 0; row < size; ++row)
+            square[row] = load<std::array<Element, size>>(rows[row]);
+#pragma GCC unroll 8
+        for (int column = 0; column < size; ++column) {
+            using Column [[gnu::vector_size(size * sizeof(Element))]] = Element;
+            Column gathered{};
+#pragma GCC unroll 8
+            for (int row = 0; row < size; ++row)
+                gathered[row] = square[row][column];
+            store(to[column].data(), gathered);
+        }
+    }
+
+    static void nibbles(const std::byte* const* rows, Rows::pointer to) {
+        for (int column = 0; column < 16; ++column) {
+            u64 gathered = 0;
+            for (int row = 0; row < 16; ++row)
+                gathered |= field(load<u64>(rows[row]), 4 * column, 4) << (4 * row);
+            store(to[column].data(), gathered);
+        }
+    }
+
+    u32 bits_;
+    int elements_;                        ///< in a lane
+    std::array<u8, max_lanes> sources_{}; ///< for each square of lanes, those that give its rows
 };
 
 class MemoryBuilder {
@@ -243,11 +267,12 @@ private:
             source(wave, request(wave, Lds::Kind::read, payload.bytes), from);
             fill_gaps(from, lanes, staging);
             target(wave, {.kind = Lds::Kind::write, .bytes = written, .lanes = lanes, .direct = true}, to);
+            if (written == 16)
+                return for_each_lane(
+                    to.present, [target_bytes = to.data.data(), source_bytes = from.data.data()](std::ptrdiff_t lane) {
+                        std::memcpy(target_bytes[lane], source_bytes[lane], 16);
+                    });
             for (const int lane : each(to.present)) {
-                if (written == 16) {
-                    std::memcpy(to.data[lane], from.data[lane], 16);
-                    continue;
-                }
                 const bool negative =
                     payload.is_signed && emulate::load<std::int8_t>(from.data[lane] + payload.bytes - 1) < 0;
                 std::memset(to.data[lane], negative ? 0xff : 0, written);

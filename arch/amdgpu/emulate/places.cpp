@@ -65,29 +65,47 @@ void report_race(const Wave& wave, const Request& request, const Lds::Race& race
                  race.lane, other.issuer(queue, race.ticket), earlier});
 }
 
-/// Calls `visit` for each lane of `set`, in a counted loop if they are the first so many.
-template <typename Visit> [[gnu::always_inline]] inline void for_each_lane(LaneSet set, Visit visit) {
-    if ((set & (set + 1)) != 0)
-        for (const int lane : each(set))
-            visit(lane);
-    else
-        for (std::ptrdiff_t lane = 0, count = std::countr_one(set); lane < count; ++lane)
-            visit(lane);
+/// Four words of each of four lanes become four lanes of each of four words, or back.
+std::array<Four, 4> transposed(Four a, Four b, Four c, Four d) {
+    const Four ab_low = __builtin_shufflevector(a, b, 0, 4, 1, 5);
+    const Four ab_high = __builtin_shufflevector(a, b, 2, 6, 3, 7);
+    const Four cd_low = __builtin_shufflevector(c, d, 0, 4, 1, 5);
+    const Four cd_high = __builtin_shufflevector(c, d, 2, 6, 3, 7);
+    return {__builtin_shufflevector(ab_low, cd_low, 0, 1, 4, 5), __builtin_shufflevector(ab_low, cd_low, 2, 3, 6, 7),
+            __builtin_shufflevector(ab_high, cd_high, 0, 1, 4, 5),
+            __builtin_shufflevector(ab_high, cd_high, 2, 3, 6, 7)};
 }
 
 template <int words> void load_words(u32* to, std::ptrdiff_t width, LaneSet lanes, std::byte* const* from, int first) {
-    for_each_lane(lanes, [=](std::ptrdiff_t lane) {
-        const auto value = load<std::array<u32, words>>(from[lane] + 4 * first);
+    const auto word_of = [=](std::ptrdiff_t lane) { return from[lane] + 4 * first; };
+    const std::ptrdiff_t grouped = words == 4 ? std::countr_one(lanes) & ~3 : 0;
+    for (std::ptrdiff_t lane = 0; lane < grouped; lane += 4) {
+        const auto rows = transposed(load<Four>(word_of(lane)), load<Four>(word_of(lane + 1)),
+                                     load<Four>(word_of(lane + 2)), load<Four>(word_of(lane + 3)));
+#pragma GCC unroll 4
+        for (int word = 0; word < 4; ++word)
+            store(to + word * width + lane, rows[word]);
+    }
+    for_each_lane(lanes & ~ones(grouped), [=](std::ptrdiff_t lane) {
+        const std::byte* place = word_of(lane);
 #pragma GCC unroll 4
         for (int word = 0; word < words; ++word)
-            to[word * width + lane] = value[word];
+            to[word * width + lane] = load<u32>(place + 4 * word);
     });
 }
 
-template <int words>
-void store_words(const u32* from, std::ptrdiff_t width, LaneSet lanes, std::byte* const* to, int first) {
-    for_each_lane(lanes, [=](std::ptrdiff_t lane) {
-        std::byte* place = to[lane] + 4 * first;
+template <int words> void store_words(const u32* from, std::ptrdiff_t width, LaneSet lanes, std::byte* const* to) {
+    const std::ptrdiff_t grouped = words == 4 ? std::countr_one(lanes) & ~3 : 0;
+    for (std::ptrdiff_t lane = 0; lane < grouped; lane += 4) {
+        const u32* column = from + lane;
+        const auto values = transposed(load<Four>(column), load<Four>(column + width), load<Four>(column + 2 * width),
+                                       load<Four>(column + 3 * width));
+#pragma GCC unroll 4
+        for (int next = 0; next < 4; ++next)
+            store(to[lane + next], values[next]);
+    }
+    for_each_lane(lanes & ~ones(grouped), [=](std::ptrdiff_t lane) {
+        std::byte* place = to[lane];
 #pragma GCC unroll 4
         for (int word = 0; word < words; ++word)
             store(place + 4 * word, from[word * width + lane]);
@@ -147,19 +165,20 @@ void locate_global(Wave& wave, const Request& request, const u64* addresses, Pla
     for (LaneSet left = request.lanes; left != 0;) {
         const int first = std::countr_zero(left);
         const Region& region = locate_lane(wave, request, addresses[first], first, places);
-        left &= left - 1;
-        if (region.bytes.size() < request.bytes)
-            continue;
-        const LaneSet whole = left & ~places.partial;
+        const LaneSet whole = region.bytes.size() >= request.bytes ? left & ~places.partial : 0;
         LaneSet missed = 0;
-        for (const int lane : each(whole)) {
-            const u64 offset = addresses[lane] - region.address;
-            if (offset > region.bytes.size() - request.bytes) [[unlikely]]
+        for_each_lane(whole, [&missed, addresses, start = region.address, last = region.bytes.size() - request.bytes,
+                              bytes = region.bytes.data(), to = places.data.data()](std::ptrdiff_t lane) {
+            const u64 offset = addresses[lane] - start;
+            if (offset > last) [[unlikely]] {
                 missed |= LaneSet{1} << lane;
-            else
-                places.data[lane] = region.bytes.data() + offset;
-        }
-        count_traffic(wave, request, region, u64{request.bytes} * std::popcount(whole & ~missed));
+                return;
+            }
+            to[lane] = bytes + offset;
+            __builtin_prefetch(bytes + offset, 0, 2);
+        });
+        left &= left - 1;
+        count_traffic(wave, request, region, u64{request.bytes} * std::popcount(left & whole & ~missed));
         left &= ~whole | missed;
     }
 }
@@ -167,13 +186,10 @@ void locate_global(Wave& wave, const Request& request, const u64* addresses, Pla
 void locate_lds(Wave& wave, const Request& request, const u32* addresses, Places& places) {
     Lds& lds = wave.group.lds;
     LaneSet lanes = request.lanes;
-    u32 alignment = 0;
-    u32 highest = 0;
-    for_each_lane(lanes, [&, base = lds.data()](std::ptrdiff_t lane) {
-        const u32 address = addresses[lane];
-        alignment |= address;
-        highest = std::max(highest, address);
-        places.data[lane] = base + address;
+    const auto [alignment, highest] =
+        vectorised(wave.setup.simd, [&] { return summarise(addresses, lanes, wave.lanes); });
+    for_each_lane(lanes, [addresses, base = lds.data(), to = places.data.data()](std::ptrdiff_t lane) {
+        to[lane] = base + addresses[lane];
     });
     for (const int lane : each(u64{highest} + request.bytes > lds.size() ? lanes : 0)) {
         if (u64{addresses[lane]} + request.bytes <= lds.size())
@@ -277,7 +293,7 @@ void store_registers(Wave& wave, const Payload& payload, LaneSet undefined, cons
     if (payload.bytes == 2)
         return for_each_lane(whole, [=](std::ptrdiff_t lane) { store<u16>(to[lane], from[lane] >> shift); });
     static constexpr std::array storers{store_words<1>, store_words<2>, store_words<3>, store_words<4>};
-    storers[payload.registers() - 1](from, registers.width(payload.reg), whole, to, 0);
+    storers[payload.registers() - 1](from, registers.width(payload.reg), whole, to);
 }
 
 } // namespace gemmery::amdgpu::emulate

@@ -4,7 +4,10 @@
 #include "emulate/product.hpp"
 
 #include <cmath>
-#include <limits>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
 
 namespace gemmery::amdgpu::emulate {
 namespace {
@@ -18,6 +21,51 @@ template <typename Body> [[gnu::always_inline]] inline void across(Body body) {
 #pragma omp simd
     for (std::ptrdiff_t x = 0; x < tile; ++x)
         body(x);
+}
+
+/// Widens the low and the high halves of a tile of words.
+template <int width> void split_f16(const u32* from, float* low, float* high) {
+    across([=](std::ptrdiff_t x) {
+        low[x] = from_f16(from[x]);
+        high[x] = from_f16(from[x] >> 16);
+    });
+}
+
+#if defined(__x86_64__)
+template <> [[GEMMERY_AVX2]] void split_f16<8>(const u32* from, float* low, float* high) {
+    for (int x = 0; x < tile; x += 8) {
+        const __m256i order = _mm256_setr_epi64x(0x0d0c'0908'0504'0100, 0x0f0e'0b0a'0706'0302, 0x0d0c'0908'0504'0100,
+                                                 0x0f0e'0b0a'0706'0302);
+        const __m256i words = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from + x));
+        const __m256i halves = _mm256_permute4x64_epi64(_mm256_shuffle_epi8(words, order), 0b11'01'10'00);
+        _mm256_storeu_ps(low + x, _mm256_cvtph_ps(_mm256_castsi256_si128(halves)));
+        _mm256_storeu_ps(high + x, _mm256_cvtph_ps(_mm256_extracti128_si256(halves, 1)));
+    }
+}
+
+template <> [[GEMMERY_AVX512]] void split_f16<16>(const u32* from, float* low, float* high) {
+    constexpr __mmask16 all = 0xffff;
+    const __m512i words = _mm512_loadu_si512(from);
+    _mm512_storeu_ps(low, _mm512_maskz_cvtph_ps(all, _mm512_maskz_cvtepi32_epi16(all, words)));
+    _mm512_storeu_ps(
+        high, _mm512_maskz_cvtph_ps(all, _mm512_maskz_cvtepi32_epi16(all, _mm512_maskz_srli_epi32(all, words, 16))));
+}
+#endif
+
+void split_bf16(const u32* from, float* low, float* high) {
+    across([=](std::ptrdiff_t x) {
+        low[x] = from_bf16(from[x]);
+        high[x] = from_bf16(from[x] >> 16);
+    });
+}
+
+template <auto split> void unpack_halves(Wave& wave, const Product& product, const Factor& factor, float* table) {
+    const std::ptrdiff_t used = factor.groups * product.side;
+    const std::ptrdiff_t lanes = wave.lanes;
+    const u32* words = wave.registers[factor.reg];
+    for (const float* end = table + product.depth * product.side; table != end; table += 2 * used, words += lanes)
+        for (std::ptrdiff_t lane = 0; lane < used; lane += tile)
+            split(words + lane, table + lane, table + used + lane);
 }
 
 /// `widen` takes a word with the element in its low bits.
@@ -67,10 +115,11 @@ void apply_scales(Wave& wave, const Product& product, const Scales& scales, floa
     }
 }
 
-void unpack(Wave& wave, const Product& product, const Factor& factor, float* table) {
+template <int width> void unpack(Wave& wave, const Product& product, const Factor& factor, float* table) {
     const u32 bits = factor.bits;
     switch (factor.element) {
-    case Element::f16: unpack(wave, product, factor, table, [](u32 code) { return from_f16(code); }); break;
+    case Element::f16: unpack_halves<split_f16<width>>(wave, product, factor, table); break;
+    case Element::bf16: unpack_halves<split_bf16>(wave, product, factor, table); break;
     case Element::minifloat:
         unpack(wave, product, factor, table, [format = factor.format](u32 code) { return widen(code, format); });
         break;
@@ -83,21 +132,13 @@ void unpack(Wave& wave, const Product& product, const Factor& factor, float* tab
         break;
     default:
         unpack(wave, product, factor, table,
-               [up = 32 - bits, keep = factor.element == Element::xf32 ? ~0U << 13 : ~0U](u32 code) {
-                   return float_of(code << up & keep);
-               });
+               [keep = factor.element == Element::xf32 ? ~0U << 13 : ~0U](u32 code) { return float_of(code & keep); });
     }
     for (int k = 0; (factor.negated[0] || factor.negated[1]) && k < product.depth; ++k)
-        for (int x = 0; factor.negated[k % factor.run % 2] && x < product.side; ++x)
+        for (int x = 0; factor.negated[k / factor.groups % 2] && x < product.side; ++x)
             table[k * product.side + x] *= -1;
     if (factor.scales.block != 0)
         apply_scales(wave, product, factor.scales, table);
-}
-
-/// The words that hold a row, and the bit at which it starts in them.
-std::pair<u32*, u32> locate(Wave& wave, const Accumulator& matrix, Product::Row row) {
-    const int bit = row.slot * matrix.slot_bits + matrix.first_bit;
-    return {wave.registers[matrix.reg] + bit / 32 * wave.lanes + row.first_lane, bit % 32};
 }
 
 /// Copies C's bits, as f32 unless they are integers.
@@ -109,11 +150,11 @@ void read_accumulator(Wave& wave, const Product& product, u32* table) {
     if (c.reg < reg::vector)
         uniform.fill(wave.registers.scalar(c.reg) + c.constant);
     for (int i = 0; i < product.side; ++i) {
-        const auto place = c.reg < reg::vector ? std::pair(uniform.data(), 0U) : locate(wave, c, product.rows[i]);
+        const u32* row = c.reg < reg::vector ? uniform.data() : wave.registers[c.reg] + c.rows[i];
+        const u32 shift = c.reg < reg::vector ? 0 : c.shifts[i];
         for (int first = 0; first < product.side; first += tile) {
-            const u32* from = place.first + first;
-            const u32 shift = place.second;
-            u32* to = table + i * product.side + first;
+            const u32* from = row + first;
+            u32* to = table + i * max_side + first;
             const u32 up = c.element == Element::bf16 ? 16 : 0;
             if (c.element == Element::f16)
                 across([=](std::ptrdiff_t x) { to[x] = (bits_of(from_f16(from[x] >> shift)) & keep) ^ flip; });
@@ -126,11 +167,11 @@ void read_accumulator(Wave& wave, const Product& product, u32* table) {
 void write_accumulator(Wave& wave, const Product& product, const u32* table) {
     const Element element = product.d.element;
     for (int i = 0; i < product.side; ++i) {
-        const auto place = locate(wave, product.d, product.rows[i]);
+
         for (int first = 0; first < product.side; first += tile) {
-            const u32* from = table + i * product.side + first;
-            u32* to = place.first + first;
-            const u32 shift = place.second;
+            const u32* from = table + i * max_side + first;
+            u32* to = wave.registers[product.d.reg] + product.d.rows[i] + first;
+            const u32 shift = product.d.shifts[i];
             if (element != Element::f16 && element != Element::bf16)
                 across([=](std::ptrdiff_t x) { to[x] = from[x]; });
             else
@@ -142,16 +183,22 @@ void write_accumulator(Wave& wave, const Product& product, const u32* table) {
     }
 }
 
-/// Adds A·B to `sums`, keeping `height` rows of one host vector each in registers.
-template <int width, int height>
-[[gnu::always_inline]] inline void multiply(int side, int depth, const float* a, const float* b, u32* sums) {
+/// Rows of f32, in registers or in a table.
+struct Rows {
+    u32* words;
+    const u16* starts;
+};
+
+/// Sets d to A·B + c, keeping `height` rows of one host vector each in the host's registers.
+template <int width, int height, std::ptrdiff_t side>
+[[gnu::always_inline]] inline void multiply(std::ptrdiff_t depth, const float* a, const float* b, Rows c, Rows d) {
     using Vector [[gnu::vector_size(width * sizeof(float))]] = float;
     for (std::ptrdiff_t i = 0; i < side; i += height)
         for (std::ptrdiff_t j = 0; j < side; j += width) {
             Vector rows[height];
 #pragma GCC unroll 16
             for (std::ptrdiff_t r = 0; r < height; ++r)
-                std::memcpy(&rows[r], sums + (i + r) * side + j, sizeof(Vector));
+                std::memcpy(&rows[r], c.words + c.starts[i + r] + j, sizeof(Vector));
             for (std::ptrdiff_t k = 0; k < depth; ++k) {
                 Vector column;
                 std::memcpy(&column, b + k * side + j, sizeof column);
@@ -161,32 +208,60 @@ template <int width, int height>
             }
 #pragma GCC unroll 16
             for (std::ptrdiff_t r = 0; r < height; ++r)
-                std::memcpy(sums + (i + r) * side + j, &rows[r], sizeof(Vector));
+                std::memcpy(d.words + d.starts[i + r] + j, &rows[r], sizeof(Vector));
         }
 }
 
-template <int width, int height> [[gnu::always_inline]] inline void run(Wave& wave, const Product& product) {
-    alignas(64) float factors[2][max_elements];
-    alignas(64) u32 sums[max_side * max_side];
-    alignas(64) u32 exact[max_side * max_side];
-#pragma GCC unroll 1
-    for (int which = 0; which < 2; ++which)
-        unpack(wave, product, which == 0 ? product.a : product.b, factors[which]);
-    read_accumulator(wave, product, sums);
-    // The sum of one instruction's integer products is below 2^24, so f32 holds it exactly.
-    const bool integers = product.d.element == Element::signed_integer;
-    const int size = product.side * product.side;
-    if (integers)
-        std::fill_n(exact, size, 0);
-    multiply<width, height>(product.side, product.depth, factors[0], factors[1], integers ? exact : sums);
-    for (int first = 0; integers && first < size; first += tile)
-        across([sum = sums + first, more = exact + first, saturates = product.saturates](std::ptrdiff_t x) {
+/// The sum of one instruction's integer products is below 2^24, so f32 has held it exactly.
+void add_integers(const Product& product, const u32* products, u32* sums) {
+    for (int first = 0; first < product.side * max_side; first += product.side == tile ? max_side : tile)
+        across([sum = sums + first, more = products + first, saturates = product.saturates](std::ptrdiff_t x) {
             const u32 term = static_cast<i32>(float_of(more[x]));
             const u32 total = sum[x] + term;
             const bool overflows = static_cast<i32>((total ^ sum[x]) & (total ^ term)) < 0;
             sum[x] = saturates & overflows ? 0x7fff'ffff + (term >> 31) : total;
         });
-    write_accumulator(wave, product, sums);
+}
+
+template <int width, int height> [[gnu::always_inline]] inline void run(Wave& wave, const Product& product) {
+    static constexpr auto table_rows = [] {
+        std::array<u16, max_side> starts{};
+        for (int i = 0; i < max_side; ++i)
+            starts[i] = i * max_side;
+        return starts;
+    }();
+    static constexpr std::array<u16, max_side> same_row{};
+    alignas(64) float factors[2][max_elements];
+    alignas(64) u32 sums[max_side * max_side];
+    alignas(64) u32 products[max_side * max_side];
+#pragma GCC unroll 1
+    for (int which = 0; which < 2; ++which)
+        unpack<width>(wave, product, which == 0 ? product.a : product.b, factors[which]);
+
+    const bool in_place = product.c.is_plain() && product.d.is_plain() && !product.overlaps;
+    const bool integers = product.d.element == Element::signed_integer;
+    std::array<u32, max_side> zeros;
+    Rows c{sums, table_rows.data()};
+    Rows d = c;
+    if (in_place) {
+        c = {wave.registers[product.c.reg], product.c.rows.data()};
+        d = {wave.registers[product.d.reg], product.d.rows.data()};
+    } else {
+        read_accumulator(wave, product, sums);
+    }
+    if (integers) {
+        zeros.fill(0);
+        c = {zeros.data(), same_row.data()};
+        d.words = products;
+    }
+    if (product.side == tile)
+        multiply<width, height, tile>(product.depth, factors[0], factors[1], c, d);
+    else
+        multiply<width, height, max_side>(product.depth, factors[0], factors[1], c, d);
+    if (integers)
+        add_integers(product, products, sums);
+    if (!in_place)
+        write_accumulator(wave, product, sums);
 }
 
 void run_baseline(Wave& wave, const Product& product) { run<4, 8>(wave, product); }
@@ -208,16 +283,15 @@ void run_f64(Wave& wave, const Product& product) {
     double sums[tile][tile];
     for (int i = 0; i < tile; ++i) {
         for (int j = 0; j < tile; ++j) {
-            const double start = c.reg < reg::vector
-                                     ? std::bit_cast<double>(wave.registers.pair(c.reg) + c.constant)
-                                     : element(c.reg + 2 * product.rows[i].slot, product.rows[i].first_lane + j);
+            const double start = c.reg < reg::vector ? std::bit_cast<double>(wave.registers.pair(c.reg) + c.constant)
+                                                     : element(c.reg, c.rows[i] + j);
             sums[i][j] = c.negated ? -start : start;
         }
         for (int k = 0; k < product.depth; ++k)
             across([&](std::ptrdiff_t j) { sums[i][j] = std::fma(a[k * tile + i], b[k * tile + j], sums[i][j]); });
     }
     for (int i = 0; i < tile; ++i) {
-        u32* low = locate(wave, product.d, product.rows[i]).first;
+        u32* low = wave.registers[product.d.reg] + product.d.rows[i];
         for (int j = 0; j < tile; ++j) {
             low[j] = std::bit_cast<u64>(sums[i][j]);
             low[j + wave.lanes] = std::bit_cast<u64>(sums[i][j]) >> 32;

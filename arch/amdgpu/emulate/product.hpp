@@ -36,27 +36,26 @@ struct Accumulator {
     Reg reg = reg::zero; ///< a scalar register or reg::zero if every element is the same
     u64 constant = 0;
     Element element = Element::f32;
-    int slot_bits = 32;
-    int first_bit = 0;
+
     bool negated = false;
     bool absolute = false;
+    std::array<u16, 32> rows{};  ///< where each starts, in words from the first register
+    std::array<u8, 32> shifts{}; ///< and in bits within the word
+
+    bool is_plain() const { return element == Element::f32 && reg >= reg::vector && !negated && !absolute; }
 };
 
 /// D = A·B + C, for square matrices of `side` rows.
 struct Product {
-    struct Row {
-        u8 slot;
-        u8 first_lane;
-    };
-
     int side = 16;
     int depth = 16;
     Factor a;
     Factor b;
     Accumulator c;
     Accumulator d;
-    std::array<Row, 32> rows{};
+
     bool saturates = false;
+    bool overlaps = false; ///< C and D share some registers, but not all
 };
 
 using ProductFunction = void (*)(Wave&, const Product&);

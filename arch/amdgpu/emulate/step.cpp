@@ -10,13 +10,6 @@ namespace {
 using Column = std::array<u32, max_lanes>;
 using Pair = std::array<Column, 2>;
 
-constexpr Column lane_bits = [] {
-    Column bits{};
-    for (int lane = 0; lane < max_lanes; ++lane)
-        bits[lane] = 1U << lane % 32;
-    return bits;
-}();
-
 /// Calls `body` with each lane, and its bit of `set` in place.
 template <typename Body> [[gnu::always_inline]] inline void for_bits(int lanes, LaneSet set, Body body) {
     for (std::ptrdiff_t first = 0; first < lanes; first += 32) {
