@@ -137,22 +137,22 @@ void fetch_edge_tile(Context& context, const TileWriter& writer, const TileWindo
     }
 }
 
-void patch_edge_tiles(Context& context, std::span<const LdsTile> tiles, std::span<const TileWindow> windows) {
+void patch_edge_tiles(Context& context, std::span<const EdgeTile> tiles, Range first_buffers) {
     Emitter& emit = context.emit;
     std::vector<Int> ragged;
     Int any_ragged = 0;
-    for (std::size_t index = 0; index < tiles.size(); ++index) {
-        ragged.push_back(windows[index].elements % tiles[index].stream.vector);
+    for (const auto& [lds, window] : tiles) {
+        ragged.push_back(window.elements % lds->stream.vector);
         any_ragged = any_ragged | ragged.back();
     }
     if (any_ragged.is(0))
         return;
     const Label done = emit.label("whole_loads");
     branch_if(emit, equal(any_ragged, 0), done);
-    emit.barrier(tiles.front().first_buffer.slice(0, tiles.size()));
+    emit.barrier(first_buffers);
     for (std::size_t index = 0; index < tiles.size(); ++index)
         if (!ragged[index].is(0))
-            patch(context, tiles[index], windows[index], ragged[index]);
+            patch(context, *tiles[index].lds, tiles[index].window, ragged[index]);
     emit.place(done);
 }
 

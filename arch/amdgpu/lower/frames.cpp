@@ -1,31 +1,9 @@
 #include "lower/frames.hpp"
 
-#include "lower/edge_tile.hpp"
-#include "plan/arithmetic.hpp"
-
 #include <algorithm>
 
 namespace gemmery::amdgpu {
 namespace {
-
-/// Runs `body(start)` for each tile of `size` within `extent`; without a loop if there is only one.
-template <typename Body>
-void for_each_tile(Emitter& emit, const Int& extent, int size, std::string_view name, Body body) {
-    if (extent.is_constant() && extent.source().bits <= size) {
-        if (!extent.is(0))
-            body(Int(0));
-        return;
-    }
-    const Label top = emit.label(name);
-    const Label done = emit.label("done");
-    const Int start(emit, emit.variable(0));
-    branch_if(emit, extent < 1, done);
-    emit.place(top);
-    body(start);
-    emit.compute_into(start.source().range, Code::s_add, start, size);
-    branch_if(emit, start < extent, top);
-    emit.place(done);
-}
 
 /// Splits take whole tiles, so that only the last with any work has one that is cut short.
 KRange share_of_k(Context& context, const ProductPlan& product) {
@@ -71,8 +49,9 @@ void Frames::reduce(const Reduction& reduction, const Int& first_line) {
     for (int line = 0; line < tiling.fragments[1]; ++line)
         folds.emplace_back(context_, reduction.kind, type);
 
-    for_each_tile(emit_, length, tiling.extent(0), "row_pass", [&](const Int& start) {
-        const FrameTile tile = compute(frame, {start, first_line}, Visits::many);
+    Sweep sweep(context_, &frame, first_line, length, tiling.extent(0), nullptr);
+    sweep.run(Visits::once, [&](const Int& start, const Int& /*count*/) {
+        const FrameTile tile = compute(frame, {start, first_line}, &sweep);
         for (int line = 0; line < tiling.fragments[1]; ++line) {
             const Strip strip{column_axis, context_.stage.layout, tiling.fragments[0], start,
                               lines_of_wave(tiling, first_line) + line * tiling.side};
@@ -87,87 +66,60 @@ void Frames::reduce(const Reduction& reduction, const Int& first_line) {
     rows_.push_back(std::move(result));
 }
 
-FrameTile Frames::compute(const Frame& frame, const Corner& corner, Visits visits) {
+FrameTile Frames::compute(const Frame& frame, const Corner& corner, Sweep* sweep) {
+    const Visits visits = sweep != nullptr ? Visits::many : Visits::once;
     FrameTile tile;
-    for (const ProductNode& node : frame.products)
-        tile.push_back(multiply(node, corner, visits));
+    for (const ProductNode& node : frame.products) {
+        const ProductPlan& product = node.plan;
+        const RegisterTile& sums =
+            tile.emplace_back(zeroed_accumulators(emit_, product, context_.stage.resources.agprs));
+        if (node.resident)
+            sweep->multiply_resident(product, sums);
+        else if (product.problem.from_memory())
+            multiply_pipelined(context_, product, sums, corner, share_of_k(context_, product), visits);
+        else
+            multiply_chained(node, sums, corner, visits);
+    }
     return tile;
 }
 
-RegisterTile Frames::multiply(const ProductNode& node, const Corner& corner, Visits visits) {
-    const ProductPlan& product = node.plan;
-    RegisterTile sums = zeroed_accumulators(emit_, product, context_.stage.resources.agprs);
-    const KRange k = share_of_k(context_, product);
-    const bool one_tile = k.first.is(0) && k.count.is_constant() && k.count.source().bits <= product.tuning.depth;
-    if (product.problem.from_memory() && !(one_tile && visits == Visits::many))
-        multiply_pipelined(context_, product, sums, corner, k, visits);
-    else
-        multiply_tile_by_tile(node, sums, corner, k, visits);
-    return sums;
-}
-
 // The operand in memory is fetched first, and arrives while the other is computed.
-void Frames::multiply_tile_by_tile(const ProductNode& node, const RegisterTile& sums, const Corner& corner,
-                                   const KRange& k, Visits visits) {
+void Frames::multiply_chained(const ProductNode& node, const RegisterTile& sums, const Corner& corner, Visits visits) {
     const ProductPlan& product = node.plan;
-    const int depth = product.tuning.depth;
-    ProductTiles lds(context_, product);
     std::vector<RowFold> softmax;
     for (int line = 0; node.running_softmax && line < product.tuning.tiling.fragments[1]; ++line)
         softmax.emplace_back(context_, OpKind::softmax, DType::f32);
 
-    for_each_tile(emit_, k.count, depth, "chain_loop", [&](const Int& start) {
-        const bool whole_tiles = k.count.is_constant() && k.count.source().bits % depth == 0;
-        const Int count = whole_tiles ? depth : min(k.count - start, depth);
-        std::vector<TileWriter> writers;
-        std::vector<TileWindow> windows;
-        for (const LdsTile& tile : lds.tiles()) {
-            windows.push_back(window_at(context_, tile.stream, corner[tile.stream.source.side], start, count));
-            fetch_edge_tile(context_, writers.emplace_back(context_, tile), windows.back());
-        }
-        std::array<std::vector<std::vector<Range>>, 2> computed;
+    StagedProduct staged(context_, product);
+    Sweep sweep(context_, node.operands[1] ? &*node.operands[1] : nullptr, corner[1],
+                share_of_k(context_, product).count, product.tuning.depth, &staged);
+    sweep.run(visits, [&](const Int& k, const Int& count) {
+        staged.fetch({corner, k, count});
+        std::array<TileFragments, 2> computed;
         for (int side = 0; side < 2; ++side)
             if (node.operands[side])
-                computed[side] = computed_operand(node, side, sums, corner, start, softmax);
-
-        if (!writers.empty()) {
-            if (visits == Visits::many || !start.is_constant())
-                emit_.barrier(lds.buffer(0));
-            for (TileWriter& writer : writers) {
-                writer.prepare();
-                writer.write(0);
-            }
-            patch_edge_tiles(context_, lds.tiles(), windows);
-            lds.prepare_reads();
-            emit_.barrier(lds.buffer(0));
-        }
-        StepOperands operands = lds.make_operands();
-        for (int step = 0; step < product.steps; ++step) {
-            lds.read(operands, step, 0);
-            for (int side = 0; side < 2; ++side)
-                if (node.operands[side])
-                    operands.values[side] = computed[side][step];
-            multiply_step(emit_, product, sums, operands);
-        }
+                computed[side] = computed_operand(node, side, sums, {k, corner[side]}, sweep, softmax);
+        sweep.refill(staged, {corner, k, count}, StagedProduct::both_sides);
+        staged.multiply(sums, computed);
     });
     for (int line = 0; line < std::ssize(softmax); ++line)
         scale_line(sums, line, softmax[line].finish()[1]);
 }
 
-std::vector<std::vector<Range>> Frames::computed_operand(const ProductNode& node, int side, const RegisterTile& sums,
-                                                         const Corner& corner, const Int& k,
-                                                         std::span<RowFold> softmax) {
+TileFragments Frames::computed_operand(const ProductNode& node, int side, const RegisterTile& sums,
+                                       const Corner& corner, Sweep& sweep, std::span<RowFold> softmax) {
     const ProductPlan& product = node.plan;
     const Frame& frame = *node.operands[side];
     const Tiling& tiling = frame.tiling;
-    const FrameTile tile = compute(frame, {k, corner[side]}, Visits::many);
+    const FrameTile tile = compute(frame, corner, &sweep);
     const Int length = context_.extent(frame.root, frame.run_axis);
     const Int lines = side == 1 ? lines_of_wave(tiling, corner[1])
-                                : corner[0] + supplied_row(*product.tuning.matrix, context_.thread() % tiling.side);
+                                : corner[1] + supplied_row(*product.tuning.matrix, context_.thread() % tiling.side);
 
-    std::vector<std::vector<Range>> steps(product.steps);
+    TileFragments steps(product.steps);
     for (int line = 0; line < tiling.fragments[1]; ++line) {
-        const Strip strip{frame.run_axis, context_.stage.layout, tiling.fragments[0], k, lines + line * tiling.side};
+        const Strip strip{frame.run_axis, context_.stage.layout, tiling.fragments[0], corner[0],
+                          lines + line * tiling.side};
         Values values = evaluate(context_, frame.root, strip, held(frame, tile, 0, strip.fragments, line));
         if (side == 1 && node.running_softmax) {
             RowFold::Weights weights = softmax[line].weigh(strip, values.as(emit_, DType::f32), length);

@@ -3,6 +3,7 @@
 #include "lower/evaluate.hpp"
 #include "lower/main_loop.hpp"
 #include "lower/rows.hpp"
+#include "lower/sweep.hpp"
 
 namespace gemmery::amdgpu {
 
@@ -17,26 +18,24 @@ public:
     /// Passes over whole rows. Later frames find the result among what is held.
     void reduce(const Reduction& reduction, const Int& first_line);
 
-    FrameTile compute(const Frame& frame, const Corner& corner, Visits visits);
+    /// `sweep` is the loop that this tile is a trip of, or null if it is computed only once.
+    FrameTile compute(const Frame& frame, const Corner& corner, Sweep* sweep);
 
     /// What a strip of `count` fragments needs from a tile and from the reductions.
     std::vector<Held> held(const Frame& frame, const FrameTile& tile, int first, int count, int along_lanes) const;
 
 private:
-    RegisterTile multiply(const ProductNode& node, const Corner& corner, Visits visits);
-    void multiply_tile_by_tile(const ProductNode& node, const RegisterTile& sums, const Corner& corner, const KRange& k,
-                               Visits visits);
-    /// One side's fragments for every step of a tile, by step.
-    std::vector<std::vector<Range>> computed_operand(const ProductNode& node, int side, const RegisterTile& sums,
-                                                     const Corner& corner, const Int& k, std::span<RowFold> softmax);
-    Range to_fragment(const ProductPlan& product, int side, std::span<const Source> values, DType type);
-    void scale_line(const RegisterTile& sums, int along_lanes, Source factor);
-    Int lines_of_wave(const Tiling& tiling, const Int& first_line);
-
     struct RowResult {
         TensorId tensor;
         std::vector<Range> along_lanes;
     };
+
+    void multiply_chained(const ProductNode& node, const RegisterTile& sums, const Corner& corner, Visits visits);
+    TileFragments computed_operand(const ProductNode& node, int side, const RegisterTile& sums, const Corner& corner,
+                                   Sweep& sweep, std::span<RowFold> softmax);
+    Range to_fragment(const ProductPlan& product, int side, std::span<const Source> values, DType type);
+    void scale_line(const RegisterTile& sums, int along_lanes, Source factor);
+    Int lines_of_wave(const Tiling& tiling, const Int& first_line);
 
     Context& context_;
     Emitter& emit_;

@@ -65,7 +65,7 @@ private:
         Frames frames(context);
         for (const Reduction& reduction : stage.reductions)
             frames.reduce(reduction, corner[1]);
-        const FrameTile tile = frames.compute(stage.frame, corner, Visits::once);
+        const FrameTile tile = frames.compute(stage.frame, corner, nullptr);
 
         context.open(context.flow.externals());
         write_output(context, frames, tile, corner);

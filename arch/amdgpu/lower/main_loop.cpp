@@ -59,12 +59,13 @@ private:
         const auto window = [&](const LdsTile& tile, const Int& first, const Int& count) {
             return window_at(context_, tile.stream, corner[tile.stream.source.side], k.first + first, count);
         };
-        std::vector<TileWindow> edges;
+        std::vector<EdgeTile> edges;
         Int streamed = whole_tiles;
         for (const TileWriter& writer : writers_) {
-            edges.push_back(window(writer.tile(), last_start, left - last_start));
-            fetch_edge_tile(context_, writer, edges.back());
-            streamed = streamable_tiles(emit_, writer.tile().stream, edges.back(), streamed, k.count - last_start);
+            edges.push_back({&writer.tile(), window(writer.tile(), last_start, left - last_start)});
+            fetch_edge_tile(context_, writer, edges.back().window);
+            streamed =
+                streamable_tiles(emit_, writer.tile().stream, edges.back().window, streamed, k.count - last_start);
         }
         emit_.move(left.source().range, last_start - streamed * tuning_.depth);
 
@@ -81,7 +82,7 @@ private:
         }
         if (lead() == 2)
             advance_streams();
-        patch_edge_tiles(context_, lds_.tiles(), edges);
+        patch_edge_tiles(context_, edges, lds_.buffer(0));
 
         lds_.prepare_reads();
         for (int set = 0; set < product_.operand_sets; ++set)

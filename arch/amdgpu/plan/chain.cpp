@@ -27,7 +27,7 @@ public:
         : machine_(machine), flow_(flow), choices_(choices), shape_(shape), faults_(faults) {}
 
     Stage plan() {
-        stage_.frame = frame(flow_.output(), shape_.run_axis, shape_.tiling, Lanes::own_rows);
+        stage_.frame = frame(flow_.output(), shape_.run_axis, shape_.tiling, Use::output);
         if (!layout_)
             layout_ = {.side = side, .depth = side, .run = 4, .groups = machine_.chip.wave_size / side, .bits = 32};
         stage_.layout = *layout_;
@@ -44,27 +44,27 @@ public:
     }
 
 private:
-    /// What a frame has across its lanes: the chain's axis, or the rows of a product's side 0.
-    enum class Lanes : std::uint8_t { own_rows, shared_rows };
+    /// What a frame is for. As side 0 of a product, it does not have the chain's axis across its lanes.
+    enum class Use : std::uint8_t { output, swept, side_0 };
 
     void refuse(TensorId id, std::string_view reason) {
         const Tensor& tensor = flow_[id];
         throw bad_input(tensor.place, "'{0}' cannot stay on chip: {1}; list '{0}' as an output", tensor.name, reason);
     }
 
-    Frame frame(TensorId root, Axis run_axis, const Tiling& tiling, Lanes lanes) {
+    Frame frame(TensorId root, Axis run_axis, const Tiling& tiling, Use use) {
         Frame result{root, run_axis, tiling, {}};
         for (const TensorId id : flow_.cone(root)) {
             const Op* op = flow_.producer(id);
             if (op == nullptr || (op->kind != OpKind::gemm && !is_reduction(op->kind)))
                 continue;
-            if (lanes == Lanes::shared_rows)
+            if (use == Use::side_0)
                 refuse(root, "a product can take only one operand from earlier products or row operations");
             if (op->kind == OpKind::gemm) {
                 for (const Axis axis : {row_axis, column_axis})
                     if (flow_[id].broadcasts(axis) && !flow_[root].broadcasts(axis))
                         refuse(id, "it is a product that is then repeated along an axis");
-                result.products.push_back(product(*op, run_axis, tiling));
+                result.products.push_back(product(*op, run_axis, tiling, use));
             } else {
                 if (run_axis != column_axis || flow_[id].broadcasts(row_axis) != flow_[root].broadcasts(row_axis))
                     refuse(id, "its rows would be spread over several waves");
@@ -80,7 +80,7 @@ private:
         Tiling tiling = shape_.tiling;
         tiling.fragments[0] = static_cast<int>(
             std::min<std::int64_t>(shape_.depth / side, ceil_div(flow_[op.a].shape[column_axis].value, side)));
-        Frame rows = frame(op.a, column_axis, tiling, Lanes::own_rows);
+        Frame rows = frame(op.a, column_axis, tiling, Use::swept);
         stage_.reductions.push_back({op.kind, op.out, std::move(rows)});
     }
 
@@ -97,13 +97,29 @@ private:
                                          .rule = "MatrixInstruction"}});
     }
 
-    int depth(const ProductProblem& problem, const MatrixInstruction& matrix) const {
+    int depth(const ProductProblem& problem, const MatrixInstruction& matrix, Use use) const {
         const int usual = shape_.depth * 16 / std::max({16, matrix.a_layout.bits, matrix.b_layout.bits});
-        const auto useful = static_cast<int>(std::clamp<std::int64_t>(problem.k, 1, usual));
+        // Being resident is worth a deeper tile.
+        const int most = use == Use::swept && problem.from_memory() && problem.k <= 2 * usual ? 2 * usual : usual;
+        const auto useful = static_cast<int>(std::clamp<std::int64_t>(problem.k, 1, most));
         return choices_.depth.value_or(round_up(useful, least_depth(problem, matrix)));
     }
 
-    ProductNode product(const Op& op, Axis run_axis, const Tiling& tiling) {
+    void refuse_pipeline_choices() const {
+        Faults faults(Faults::Detail::explain);
+        const auto require = [&](std::string_view name, std::optional<int> choice, int only) {
+            if (choice.value_or(only) != only)
+                faults.add(name, "a product within a chain has no pipeline to tune; set {}={}, or leave it out", name,
+                           only);
+        };
+        require("PrefetchGlobalRead", choices_.global_prefetch, 0);
+        require("PrefetchLocalRead", choices_.local_prefetch, 0);
+        require("1LDSBuffer", choices_.single_buffer, 1);
+        require("DirectToLds", choices_.direct_to_lds, 0);
+        faults.refuse_if_any();
+    }
+
+    ProductNode product(const Op& op, Axis run_axis, const Tiling& tiling, Use use) {
         const ProductProblem problem = flow_.product(op, run_axis);
         if (++products_ > most_products)
             refuse(op.out, "the kernel would compute too many products");
@@ -112,15 +128,20 @@ private:
                 refuse(operand.tensor, "block-scaled and packed operands come only from memory");
         const ProductRequest request{machine_, problem, choices_};
         const MatrixInstruction& matrix = instruction(request);
-        Tuning tuning = preferred_tuning(request, matrix, tiling, depth(problem, matrix));
-        // Each tile of a chain starts its products afresh, so their pipelines are short.
-        tuning.local_prefetch = problem.from_memory() ? choices_.local_prefetch.value_or(0) : 0;
-        if (!problem.from_memory() || (!choices_.single_buffer && choices_.direct_to_lds != 1)) {
+        Tuning tuning = preferred_tuning(request, matrix, tiling, depth(problem, matrix, use));
+        const Size& k = flow_[problem.sides[0].tensor].shape[problem.sides[0].k_axis];
+        const bool resident = use == Use::swept && problem.from_memory() && k.name.empty() && k.value <= tuning.depth;
+        const bool pipelined = problem.from_memory() && !resident;
+        if (!pipelined)
+            refuse_pipeline_choices();
+        // Each tile of a chain starts its pipelines afresh, so they are kept short.
+        tuning.local_prefetch = pipelined ? choices_.local_prefetch.value_or(0) : 0;
+        if (!pipelined || (!choices_.single_buffer && choices_.direct_to_lds != 1)) {
             tuning.buffers = 1;
             tuning.direct = {};
         }
 
-        ProductNode node{.plan = plan_product(machine_, problem, tuning, faults_)};
+        ProductNode node{.plan = plan_product(machine_, problem, tuning, faults_), .resident = resident};
         for (StreamPlan& stream : node.plan.streams)
             stream.lds_base += lds_bytes_;
         lds_bytes_ += node.plan.lds_bytes;
@@ -140,7 +161,7 @@ private:
                                operand.k_axis == column_axis && bits_of(operand.type) >= 16 &&
                                node.plan.problem.accumulator == DType::f32;
         node.operands[index] = frame(node.running_softmax ? op->a : operand.tensor, operand.k_axis, tiling,
-                                     index == 1 ? Lanes::own_rows : Lanes::shared_rows);
+                                     index == 1 ? Use::swept : Use::side_0);
     }
 
     int vgprs(const Frame& frame, int strip) const {
@@ -148,6 +169,10 @@ private:
         int working = evaluation_vgprs(flow_.live_registers(frame.root), *layout_, strip);
         for (const ProductNode& node : frame.products) {
             held += node.plan.accumulators;
+            for (const StreamPlan& stream : node.plan.streams)
+                if (node.resident)
+                    held += address_registers(stream, 1, frame.tiling.fragments[stream.source.side]) +
+                            (stream.source.side == 0 ? staging_registers(machine_, stream) : 0);
             int operands = 0;
             for (int index = 0; index < 2; ++index)
                 if (const std::optional<Frame>& operand = node.operands[index])

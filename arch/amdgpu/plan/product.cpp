@@ -61,6 +61,14 @@ void plan_streams(const Machine& machine, ProductPlan& plan, Faults& faults) {
     }
 }
 
+void place_streams(ProductPlan& plan) {
+    plan.lds_bytes = 0;
+    for (StreamPlan& stream : plan.streams) {
+        stream.lds_base = plan.lds_bytes;
+        plan.lds_bytes += plan.tuning.buffers * stream.lds.bytes();
+    }
+}
+
 int working_vgprs(const Machine& machine, const ProductPlan& plan) {
     const Tuning& tuning = plan.tuning;
     int kept = spare_vgprs;
@@ -141,9 +149,10 @@ ProductPlan plan_product(const Machine& machine, const ProductProblem& problem, 
     plan_streams(machine, plan, faults);
     if (faults.count() != before)
         return plan;
-    for (StreamPlan& stream : plan.streams) {
-        stream.lds_base = plan.lds_bytes;
-        plan.lds_bytes += tuning.buffers * stream.lds.bytes();
+    place_streams(plan);
+    if (plan.lds_bytes > machine.chip.lds.bytes && tuning.buffers == 1) {
+        std::ranges::for_each(plan.streams, compact);
+        place_streams(plan);
     }
     plan.accumulators = tuning.tiling.fragments[0] * tuning.tiling.fragments[1] * tuning.matrix->d_layout.registers();
     plan.working_vgprs = working_vgprs(machine, plan);

@@ -24,6 +24,8 @@ struct ProductNode {
     std::array<std::optional<Frame>, 2> operands;
     /// Side 1 is a softmax of its frame, normalised as the product runs.
     bool running_softmax = false;
+    /// Its frame is swept, and all of its K is one tile, so side 1 can stay in LDS for the whole sweep.
+    bool resident = false;
 };
 
 /// A pass over whole rows, before all else in the kernel.

@@ -173,6 +173,13 @@ StreamPlan plan_stream(const Machine& machine, const StreamRequest& request, Fau
     return stream;
 }
 
+void compact(StreamPlan& stream) {
+    LdsLayout& lds = stream.lds;
+    const int panel = std::min(cache_line, power_of_two_in(lds.row_bytes));
+    if (!lds.swizzled && stream.source.bits != 6 && panel >= 4 * LdsLayout::granule)
+        lds = {.lines = lds.lines, .row_bytes = panel, .panels = lds.row_bytes / panel, .swizzled = true};
+}
+
 int staging_registers(const Machine& machine, const StreamPlan& stream) {
     const int each = stream.load_registers();
     return stream.load_count() * (each > 1 ? round_up(each, machine.chip.registers.vgpr_alignment) : 1);
@@ -194,6 +201,8 @@ int address_registers(const StreamPlan& stream, int buffers, int fragments) {
     int writes = std::min(stream.loads.down, period / std::gcd(period, stream.line_step()));
     if (stream.turn == Turn::before_write)
         writes = stream.vector < period ? std::min(stream.loads.across * stream.vector, period) : 1;
+    if (lds.swizzled && stream.turn == Turn::before_write)
+        writes *= std::clamp(lds.row_bytes / (stream.lanes.down * stream.write_bytes()), 1, stream.loads.down);
     return (reads + (stream.direct ? 0 : writes)) * ceil_div(buffers * lds.bytes(), lds_offset_reach);
 }
 

@@ -82,6 +82,9 @@ bool readable_as_stored(const Machine& machine, const StreamSource& source);
 
 StreamPlan plan_stream(const Machine& machine, const StreamRequest& request, Faults& faults);
 
+/// Gives up a padded layout's gaps where a swizzle can keep its reads apart. Writes may then conflict.
+void compact(StreamPlan& stream);
+
 /// VGPRs that hold one tile on its way to LDS.
 int staging_registers(const Machine& machine, const StreamPlan& stream);
 /// At least as many as the VGPRs that hold its LDS addresses.

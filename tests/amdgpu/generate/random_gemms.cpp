@@ -1,5 +1,6 @@
-// Draws types, transposes, sizes, strides, epilogue and parameters. GEMMERY_DRAWS=FIRST,COUNT runs other seeds.
+// Draws types, transposes, sizes, strides, epilogue and parameters.
 
+#include "support/seeds.hpp"
 #include "verify.hpp"
 
 #include <fmt/format.h>
@@ -149,12 +150,9 @@ private:
 
 TEST_SUITE("gpu") {
     TEST_CASE("a random GEMM is refused with a reason, or right") {
-        const char* wanted = std::getenv("GEMMERY_DRAWS");
-        const std::vector<std::string_view> range = split(wanted != nullptr ? wanted : "0,100", ",");
-        const unsigned first = parse_number<unsigned>(range.at(0)).value();
-        const unsigned count = parse_number<unsigned>(range.at(1)).value();
+        const std::vector<unsigned> all = seeds(100);
         unsigned accepted = 0;
-        for (unsigned seed = first; seed < first + count; ++seed) {
+        for (const unsigned seed : all) {
             const Draw draw(seed);
             INFO("seed ", seed, ":", draw.flags, " with ", draw.settings);
             const Program program = gemm_program(draw.flags);
@@ -166,8 +164,8 @@ TEST_SUITE("gpu") {
             ++accepted;
             CHECK_NOTHROW(check_right(program, compile(target(), program, settings_from(draw.settings)), draw.options));
         }
-        fmt::print("{}: {} of {} draws were accepted\n", target().name(), accepted, count);
-        CHECK(accepted >= count / 2);
+        fmt::print("{}: {} of {} draws were accepted\n", target().name(), accepted, all.size());
+        CHECK(accepted >= all.size() / 2);
     }
 }
 
