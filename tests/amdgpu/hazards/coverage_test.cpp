@@ -33,13 +33,10 @@ std::map<std::string_view, Instruction> long_instructions() {
     return found;
 }
 
-/// The decoder also takes some instructions of earlier chips.
-bool assembles(const Instruction& instruction) {
-    try {
-        return !isa().parse(isa().print(instruction)).empty();
-    } catch (const Error&) {
-        return false;
-    }
+/// WMMA instructions that run on the VALU itself, or that LLVM takes over from earlier chips.
+bool is_interlocked(std::string_view mnemonic) {
+    return mnemonic == "v_wmma_f32_16x16x4_f32" ||
+           (mnemonic.starts_with("v_wmma_") && mnemonic.find("16x16x16") != std::string_view::npos);
 }
 
 bool objects_to_reading(const Instruction& producer, Range result) {
@@ -60,8 +57,7 @@ TEST_CASE("the result of every load, and of every matrix instruction, is guarded
     for (const auto& [mnemonic, instruction] : long_instructions()) {
         const Unit unit = isa().info(instruction.opcode).unit;
         const bool is_memory = unit == Unit::smem || unit >= Unit::lds;
-        const bool is_product =
-            unit == Unit::matrix && !interlocks && mnemonic != "v_wmma_f32_16x16x4_f32" && assembles(instruction);
+        const bool is_product = unit == Unit::matrix && !interlocks && !is_interlocked(mnemonic);
         for (const Operand& operand : instruction.operands)
             if (operand.writes() && operand.role != role::implicit && (is_memory || is_product)) {
                 CHECK_MESSAGE(objects_to_reading(instruction, operand.range()), std::string(mnemonic));
