@@ -2,6 +2,8 @@
 
 #include "shapes.hpp"
 
+#include <gemmery/text.hpp>
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -14,9 +16,8 @@ constexpr std::size_t longest_name = 128;
 
 /// Names end up in symbols, assembly and C headers, so each must be an identifier in all three.
 void check_name(const std::string& name, const Place& place) {
-    const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; };
-    const auto is_inner = [&](char c) { return is_letter(c) || (c >= '0' && c <= '9'); };
-    if (name.empty() || name.size() > longest_name || !is_letter(name.front()) || !std::ranges::all_of(name, is_inner))
+    if (name.empty() || name.size() > longest_name || (name.front() >= '0' && name.front() <= '9') ||
+        !std::ranges::all_of(name, is_name_character))
         throw bad_input(place,
                         "{:?} cannot be a name: use up to {} ASCII letters, digits and underscores, no digit first",
                         name, longest_name);

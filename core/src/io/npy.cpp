@@ -56,7 +56,7 @@ public:
         constexpr std::array types{"f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "b1"};
         if (std::ranges::find(types, type) == types.end())
             throw bad_input(place_, "the dtype {:?} is not supported; save the array as float32 or int32", descr);
-        Npy npy{.kind = type[0], .item_bytes = type[1] - '0'};
+        Npy npy{.kind = type[0], .item_bytes = type[1] - '0', .place = place_};
         for (const std::string_view word : split(field("shape", "(", ")"), ", L")) {
             const auto extent = parse_number<std::int64_t>(word);
             if (!extent || *extent < 0 || npy.shape.size() == most_axes)
@@ -90,13 +90,13 @@ private:
     std::size_t size_ = 0;
 };
 
-void check_size(const Npy& npy, const std::string& path) {
+void check_size(const Npy& npy) {
     std::uint64_t bytes = npy.item_bytes;
     for (const std::int64_t extent : npy.shape)
         if (__builtin_mul_overflow(bytes, extent, &bytes))
-            throw bad_input(Place{.file = path}, "the shape {} is too large", to_string(npy.shape));
+            throw bad_input(npy.place, "the shape {} is too large", to_string(npy.shape));
     if (bytes != npy.data.size())
-        throw bad_input(Place{.file = path}, "the file is {}: its shape {} needs {} bytes of data, but it has {}",
+        throw bad_input(npy.place, "the file is {}: its shape {} needs {} bytes of data, but it has {}",
                         bytes > npy.data.size() ? "truncated" : "too long", to_string(npy.shape), bytes,
                         npy.data.size());
 }
@@ -137,7 +137,7 @@ Npy parse_npy(SourceFile file) {
     const bool big_endian = header.big_endian();
     const bool fortran_order = header.fortran_order();
     npy.data = std::move(file.contents.erase(0, header.size()));
-    check_size(npy, file.name);
+    check_size(npy);
     if (big_endian)
         for (auto item = npy.data.begin(); item != npy.data.end(); item += npy.item_bytes)
             std::reverse(item, item + npy.item_bytes);
@@ -161,7 +161,8 @@ std::string to_bytes(const Npy& npy) {
 }
 
 Array to_array(const Npy& npy) {
-    Array array{.shape = npy.shape, .values = std::vector<double>(npy.data.size() / npy.item_bytes)};
+    Array array{
+        .shape = npy.shape, .values = std::vector<double>(npy.data.size() / npy.item_bytes), .place = npy.place};
     const std::string_view data = npy.data;
     for (std::size_t i = 0; i < array.values.size(); ++i)
         array.values[i] = value_of(npy, little_endian(data.substr(i * npy.item_bytes, npy.item_bytes)));

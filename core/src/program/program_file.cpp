@@ -5,6 +5,7 @@
 #include <gemmery/text.hpp>
 
 #include <algorithm>
+#include <functional>
 #include <map>
 
 namespace gemmery {
@@ -46,9 +47,16 @@ std::span<const Value> entries(const Value& table) {
     return table.items();
 }
 
+/// Nothing refers to a program by its name, so any text will do. Its kernels are named after it.
+std::string as_symbol(std::string name) {
+    std::ranges::replace_if(name, std::not_fn(is_name_character), '_');
+    return !name.empty() && name.front() >= '0' && name.front() <= '9' ? '_' + name : name;
+}
+
 class ProgramReader {
 public:
-    explicit ProgramReader(const Value& document) : builder_(document["name"].text(), document["name"].place()) {
+    explicit ProgramReader(const Value& document)
+        : builder_(as_symbol(document["name"].text()), document["name"].place()) {
         for (const Value& entry : entries(document["inputs"]))
             written_[entry.key()] = builder_.input(read_tensor(entry));
         for (const Value& entry : entries(document["outputs"]))

@@ -59,7 +59,7 @@ std::vector<double> given_values(const Tensor& tensor, const Array& array) {
     const bool one_matrix = repeats_across_batch(tensor) && given == without_ones({shape[1], shape[2]});
     const std::size_t copies = one_matrix ? shape[0] : 1;
     if ((given != without_ones(shape) && !one_matrix) || array.values.size() * copies != values.size())
-        throw bad_input("the input '{}' must be {}, but it is {}", tensor.name, to_string(shape),
+        throw bad_input(array.place, "the input '{}' must be {}, but it is {}", tensor.name, to_string(shape),
                         to_string(array.shape));
     for (std::size_t copy = 0; copy < copies; ++copy)
         std::ranges::copy(array.values, values.begin() + copy * array.values.size());

@@ -13,6 +13,11 @@ namespace gemmery {
 /// ASCII only, whatever the locale.
 constexpr char lower_case(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
 
+/// Whether an identifier in C or in assembly may hold it.
+constexpr bool is_name_character(char c) {
+    return (lower_case(c) >= 'a' && lower_case(c) <= 'z') || (c >= '0' && c <= '9') || c == '_';
+}
+
 inline std::string lower_case(std::string_view text) {
     std::string result(text);
     for (char& c : result)

@@ -37,6 +37,11 @@ TEST_CASE("a file as Windows saves it") {
     CHECK(parse_program({"p.toml", text}).tensors.back().dtype == DType::bf16);
 }
 
+TEST_CASE("a program's name may be any text") {
+    const std::string text = fmt::format("name = \"2 caf\u00e9s\\n.end\"{}{}", head.substr(head.find('\n')), square);
+    CHECK(parse_program({"p.toml", text}).name == "_2_caf__s__end");
+}
+
 TEST_CASE("a result may have any name that is free") {
     CHECK(with_ops("op='exp'\na='x'\nout='gemm_2'\n[[ops]]\nop='gemm'\na='gemm_2'\nb='x'\ntranspose_b=true\nout='y'")
               .ops.size() == 2);

@@ -14,6 +14,7 @@ struct Npy {
     int item_bytes = 4;
     Shape shape;
     std::string data;
+    Place place;
 };
 
 Npy parse_npy(SourceFile file);
@@ -23,6 +24,7 @@ std::string to_bytes(const Npy& npy);
 struct Array {
     Shape shape;
     std::vector<double> values;
+    Place place; ///< its file, if it has one
 };
 
 Array to_array(const Npy& npy);
