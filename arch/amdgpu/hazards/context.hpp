@@ -18,6 +18,8 @@ namespace gemmery::amdgpu {
 struct Rule {
     std::string_view name;
     Severity severity = Severity::error;
+
+    friend bool operator==(const Rule&, const Rule&) = default;
 };
 
 /// The bits of a hardware register that `s_setreg` writes.

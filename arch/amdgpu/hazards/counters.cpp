@@ -198,7 +198,7 @@ private:
     }
 
     void demand(Demands& demands, Rule rule, const Hold& hold, Units units, bool reads) const {
-        Demand* found = std::ranges::find(demands, rule.name, [](const Demand& each) { return each.rule.name; });
+        Demand* found = std::ranges::find(demands, rule, &Demand::rule);
         if (found == demands.end()) {
             demands.push_back({rule, {}, &hold, units, reads});
             found = &demands.back();

@@ -31,7 +31,9 @@ class LimitObserver final : public StateObserver<LimitObserver, Stateless> {
 public:
     LimitObserver(const HazardContext& context, const LimitRules& rules, const Kernel& kernel)
         : StateObserver(context), rules_(rules), vgprs_(allocated(kernel, "vgprs")),
-          agprs_(allocated(kernel, "agprs")) {}
+          agprs_(allocated(kernel, "agprs")) {
+        vgprs_ += agprs_ != ~0U ? agprs_ : 0; // they are one file, and VGPRs may run on into the AGPRs
+    }
 
     std::string_view name() const override { return "limits"; }
     bool targets(const Instruction& /*instruction*/) const override { return false; }

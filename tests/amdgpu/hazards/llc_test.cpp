@@ -37,6 +37,9 @@ const std::vector<Exception> exceptions{
     {"gfx950*v_@(mfma|smfmac)_*v[[]32:*v_@(mfma|smfmac)_*v[[]32:*", "s_nop", false, "llvm-project 218363"},
     {"gfx1250*v_@(wmma|swmmac)*v_@(exp|rcp)_*", "v_nop", false, "llvm-project 186269"},
     {"gfx1250*v[[]32:39]; *v_*", "v_nop", false, "llvm-project 222932"},
+    {"gfx1250*v_nop; global_load_async_*", "v_nop", true, "LLVM 22 takes an async load for a VALU instruction; later versions do not"},
+    {"gfx1250*global_load_async_*", "depctr_v", false, "the same, in expert scheduling"},
+    {"gfx1250*global_load_async_*; *", "xcnt", false, "LLVM does not count the translation of an async load"},
     {"gfx1250*global_atomic_*", "xcnt", false, "LLVM drains XCNT before an atomic in an earlier pass, SIMemoryLegalizer"},
     {"gfx1250*s_wait_xcnt 0x0; s_load_*", "xcnt", true, "LLVM waits although, by its own model, a scalar load drains vector memory first"},
 };
