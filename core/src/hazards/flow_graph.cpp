@@ -10,12 +10,15 @@ namespace {
 constexpr std::uint32_t none = ~0U;
 /// Past these, the callers of a subroutine share its nodes, which is safe but less exact.
 constexpr int deepest_call = 8;
-constexpr std::size_t nodes_per_block = 16;
+constexpr std::size_t most_growth = 16;
 
 class Builder {
 public:
     explicit Builder(const Kernel& kernel)
-        : blocks_(kernel.blocks), outermost_(blocks_.size(), none), reached_(blocks_.size()) {}
+        : blocks_(kernel.blocks), outermost_(blocks_.size(), none), reached_(blocks_.size()) {
+        for (const Block& block : blocks_)
+            budget_ += most_growth * (block.instructions.size() + 1);
+    }
 
     std::vector<FlowNode> build() {
         for (std::uint32_t block = 0; block < blocks_.size(); ++block)
@@ -43,6 +46,7 @@ private:
             node = static_cast<std::uint32_t>(nodes_.size());
             nodes_.push_back({block, frame, {}});
             reached_[block] = true;
+            budget_ -= std::min(budget_, blocks_[block].instructions.size() + 1);
         }
         return node;
     }
@@ -57,7 +61,7 @@ private:
     std::uint32_t enter(std::uint32_t callee, const Node& caller) {
         const int depth = frames_[caller.frame].depth + 1;
         auto frame = static_cast<std::uint32_t>(frames_.size());
-        if (depth > deepest_call || nodes_.size() > nodes_per_block * blocks_.size())
+        if (depth > deepest_call || budget_ == 0)
             frame = shared_frames_.try_emplace(callee, frame).first->second;
         if (frame == frames_.size())
             frames_.push_back({depth, {}});
@@ -145,6 +149,7 @@ private:
     }
 
     const std::vector<Block>& blocks_;
+    std::size_t budget_ = 0; ///< of instructions in further nodes
     std::vector<Node> nodes_;
     std::vector<Frame> frames_{1};
     std::vector<std::uint32_t> outermost_;                    ///< nodes of frame 0, by block

@@ -7,6 +7,7 @@
 #include "flow_graph.hpp"
 
 #include <algorithm>
+#include <queue>
 
 namespace gemmery {
 namespace {
@@ -170,7 +171,7 @@ private:
         BlockOutcome outcome;
         std::uint32_t readers = 0;
         int visits = 0;
-        bool stale = true;
+        bool queued = true; ///< as all are until their first visit
     };
 
     /// The end of the shortest run from `first` that no later node leads back into.
@@ -184,16 +185,23 @@ private:
 
     void sweep(std::uint32_t first, std::uint32_t end) {
         const bool loops = std::ranges::any_of(graph_[first].predecessors, [&](auto from) { return from >= first; });
-        for (bool again = true; again;) {
-            again = false;
-            for (std::uint32_t at = first; at < end; ++at) {
-                if (!std::exchange(nodes_[at].stale, false) || !visit(at, loops))
-                    continue;
-                for (const std::uint32_t to : graph_[at].successors) {
-                    nodes_[to].stale = true;
-                    again = again || to <= at;
-                }
-            }
+        if (!loops) {
+            visit(first, false);
+            return;
+        }
+        // By sweep, then by node. A back edge waits for the next sweep, so that many of them cost one.
+        using Turn = std::pair<std::uint32_t, std::uint32_t>;
+        std::priority_queue<Turn, std::vector<Turn>, std::greater<>> turns;
+        for (std::uint32_t at = first; at < end; ++at)
+            turns.emplace(0, at);
+        while (!turns.empty()) {
+            const auto [pass, at] = turns.top();
+            turns.pop();
+            nodes_[at].queued = false;
+            if (visit(at, true))
+                for (const std::uint32_t to : graph_[at].successors)
+                    if (!std::exchange(nodes_[to].queued, true))
+                        turns.emplace(to <= at ? pass + 1 : pass, to);
         }
     }
 

@@ -137,6 +137,13 @@ TEST_SUITE("gfx950") {
               "error wait-result: s_waitcnt vmcnt(0)");
     }
 
+    TEST_CASE("past a budget, callers share a subroutine, and nothing is missed") {
+        const std::string sub = "s_endpgm; sub:; 500 * v_mov_b32 v5, v6; s_setpc_b64 s[8:9]";
+        CHECK(judge("100 * s_call_b64 s[8:9], sub; " + sub) == "clean");
+        CHECK(judge("100 * s_call_b64 s[8:9], sub; " + load_v1 + "s_call_b64 s[8:9], sub; v_mov_b32 v3, v1; " + sub)
+                  .ends_with("error wait-result: s_waitcnt vmcnt(0)"));
+    }
+
     TEST_CASE("protect tightens what is there, and a wait counts as distance") {
         CHECK(protected_listing(load_v1 + "ds_read_b32 v2, v0; s_waitcnt lgkmcnt(0); v_add_f32 v3, v1, v2") ==
               load_v1 + "ds_read_b32 v2, v0; s_waitcnt vmcnt(0) lgkmcnt(0); v_add_f32_e32 v3, v1, v2");
