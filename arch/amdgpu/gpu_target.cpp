@@ -15,19 +15,14 @@ Capabilities checked(Capabilities capabilities) {
 
 GpuTarget::GpuTarget(Capabilities table)
     : Target(checked(std::move(table))), chip_(capabilities()), parts_(std::make_unique<Parts>()) {
-    const auto part = [&](auto make, std::string_view section) {
-        static const Value empty = Value::table();
-        const Value* found = capabilities().table.find(section);
-        return make ? make(chip_, found ? *found : empty) : nullptr;
-    };
-    parts_->planner = part(make_planner, "generator");
-    parts_->lowering = part(make_lowering, "generator");
-    parts_->hazards = part(make_hazard_rules, "hazards");
-    parts_->timing = part(make_timing_model, "timing");
-    parts_->codec = part(make_codec, "code_object");
-    parts_->emulator = part(make_emulator, "emulator");
-    if (make_estimator)
-        parts_->estimator = make_estimator(*this, capabilities().table["timing"]);
+    const Value& sections = capabilities().table;
+    parts_->planner = make_planner(chip_, sections["generator"]);
+    parts_->lowering = make_lowering(chip_, sections["generator"]);
+    parts_->hazards = make_hazard_rules(chip_, sections["hazards"]);
+    parts_->timing = make_timing_model(chip_, sections["timing"]);
+    parts_->codec = make_codec(chip_, sections["code_object"]);
+    parts_->emulator = make_emulator(chip_, sections["emulator"]);
+    parts_->estimator = make_estimator(*this, sections["timing"]);
 }
 
 GpuTarget::~GpuTarget() = default;

@@ -20,16 +20,16 @@ public:
     virtual std::vector<std::unique_ptr<Kind>> observers(const Kernel& kernel) const = 0;
 };
 
-[[gnu::weak]] std::unique_ptr<Planner> make_planner(const Chip& chip, const Value& generator);
-[[gnu::weak]] std::unique_ptr<Lowering> make_lowering(const Chip& chip, const Value& generator);
-[[gnu::weak]] std::unique_ptr<ObserverSource<HazardObserver>> make_hazard_rules(const Chip& chip, const Value& hazards);
-[[gnu::weak]] std::unique_ptr<ObserverSource<Observer>> make_timing_model(const Chip& chip, const Value& timing);
-[[gnu::weak]] std::unique_ptr<Codec> make_codec(const Chip& chip, const Value& code_object);
-[[gnu::weak]] std::unique_ptr<Executor> make_emulator(const Chip& chip, const Value& emulator);
-[[gnu::weak]] std::unique_ptr<Estimator> make_estimator(const GpuTarget& target, const Value& timing);
+std::unique_ptr<Planner> make_planner(const Chip& chip, const Value& generator);
+std::unique_ptr<Lowering> make_lowering(const Chip& chip, const Value& generator);
+std::unique_ptr<ObserverSource<HazardObserver>> make_hazard_rules(const Chip& chip, const Value& hazards);
+std::unique_ptr<ObserverSource<Observer>> make_timing_model(const Chip& chip, const Value& timing);
+std::unique_ptr<Codec> make_codec(const Chip& chip, const Value& code_object);
+std::unique_ptr<Executor> make_emulator(const Chip& chip, const Value& emulator);
+std::unique_ptr<Estimator> make_estimator(const GpuTarget& target, const Value& timing);
 
 /// The target id that assembly text or a code object names.
-[[gnu::weak]] std::optional<std::string> identify_target(const SourceFile& file);
+std::optional<std::string> identify_target(const SourceFile& file);
 
 struct GpuTarget::Parts {
     std::unique_ptr<Planner> planner;

@@ -166,6 +166,13 @@ void keep_lanes_below(Emitter& emit, const Int& a, const Int& b) {
 
 void all_lanes(Emitter& emit) { emit.compute_into(lane_mask(emit), Code::s_mask_mov, -1); }
 
+void add_into(Emitter& emit, Range pair, const Wide& a, const Wide& b) {
+    if (emit.vocabulary.has(Code::s_add_64) && pair_of(a) && pair_of(b))
+        return emit.compute_into(pair.slice(0, 2), Code::s_add_64, *pair_of(a), *pair_of(b));
+    emit.compute_into(pair[0], Code::s_add, a.low, b.low);
+    emit.compute_into(pair[1], Code::s_add_carry, a.high, b.high);
+}
+
 Wide advance(Emitter& emit, const Wide& base, const Int& count, const Wide& stride) {
     if (count.is(0) || (stride.low.is(0) && stride.high.is(0)))
         return base;
@@ -175,8 +182,7 @@ Wide advance(Emitter& emit, const Wide& base, const Int& count, const Wide& stri
         if (base.low.is(0) && base.high.is(0))
             return distance;
         const Range sum = emit.sgprs(2);
-        emit.compute_into(sum[0], Code::s_add, base.low, distance.low);
-        emit.compute_into(sum[1], Code::s_add_carry, base.high, distance.high);
+        add_into(emit, sum, base, distance);
         return Wide::in(emit, sum);
     }
     const std::optional<Range> pair = pair_of(base);

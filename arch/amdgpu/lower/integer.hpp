@@ -82,6 +82,8 @@ struct Wide {
     static Wide in(Emitter& emit, Range pair) { return {Int(emit, pair[0]), Int(emit, pair[1])}; }
 };
 
+/// Of scalars.
+void add_into(Emitter& emit, Range pair, const Wide& a, const Wide& b);
 /// `base + count * stride`, for a count that is not negative and a scalar stride.
 Wide advance(Emitter& emit, const Wide& base, const Int& count, const Wide& stride);
 /// The bytes that so many elements take. They must fill whole bytes.

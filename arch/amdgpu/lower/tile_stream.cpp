@@ -45,7 +45,7 @@ TileStream::TileStream(Context& context, const TileWriter& writer, const TileWin
     // back, so that each load's own offset can take that out again.
     const int bias = stream().direct ? context.machine.direct.window : 0;
     descriptor_ = emit.sgprs(asynchronous() ? 2 : 4, name + " stream");
-    move(emit, descriptor_, advance(emit, window.first, bias == 0 ? 0 : 1, Wide::constant(-bias)));
+    add_into(emit, descriptor_, window.first, Wide::constant(-bias));
     if (!asynchronous())
         emit.move(descriptor_[3], static_cast<std::int32_t>(emit.chip.buffer.raw_word3));
     step_ = emit.sgprs(2);
@@ -156,12 +156,7 @@ void TileStream::advance_tile() {
         emit.compute_into(step_[0], Code::s_select, step_[0], 0);
     }
     const Range base = descriptor_.slice(0, 2);
-    if (emit.vocabulary.has(Code::s_add_64)) {
-        emit.compute_into(base, Code::s_add_64, base, step_);
-    } else {
-        emit.compute_into(base[0], Code::s_add, base[0], step_[0]);
-        emit.compute_into(base[1], Code::s_add_carry, base[1], 0);
-    }
+    add_into(emit, base, Wide::in(emit, base), Wide::in(emit, step_));
     gate();
 }
 
