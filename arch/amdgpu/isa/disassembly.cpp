@@ -130,6 +130,11 @@ const Root& Disassembly::root_of(std::uint32_t index) const {
     return *std::ranges::upper_bound(roots, index, {}, &Root::last);
 }
 
+std::span<const std::uint32_t> Disassembly::targets_of(std::uint32_t index) const {
+    const auto found = instructions[index].flow != Flow::next ? targets.find(index) : targets.end();
+    return found != targets.end() ? found->second : std::span<const std::uint32_t>();
+}
+
 bool Disassembly::falls_through(std::uint32_t index) const {
     const Instruction& instruction = instructions[index];
     return instruction.flow == Flow::next || instruction.flow == Flow::branch || instruction.flow == Flow::call ||

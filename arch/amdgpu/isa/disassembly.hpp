@@ -6,6 +6,7 @@
 
 #include <map>
 #include <optional>
+#include <span>
 #include <vector>
 
 namespace gemmery::amdgpu {
@@ -20,6 +21,8 @@ struct Root {
     const Isa* isa = nullptr;
     std::uint32_t first = 0; ///< the index of its first instruction, and of the one after its last
     std::uint32_t last = 0;
+
+    std::string shown_name() const { return name.empty() ? "code" : name; }
 };
 
 /// All the code of a code object, decoded in the order of its addresses, with the ways between instructions.
@@ -37,6 +40,10 @@ struct Disassembly {
     /// The instruction that starts at an address.
     std::optional<std::uint32_t> index_at(std::uint64_t address) const;
     const Root& root_of(std::uint32_t index) const;
+    std::string_view mnemonic(std::uint32_t index) const {
+        return root_of(index).isa->info(instructions[index].opcode).mnemonic;
+    }
+    std::span<const std::uint32_t> targets_of(std::uint32_t index) const;
     /// Whether control can pass from an instruction to the bytes after it. A call that cannot be followed may return.
     bool falls_through(std::uint32_t index) const;
     bool adjoins_next(std::uint32_t index) const {

@@ -13,10 +13,18 @@ namespace gemmery::amdgpu {
 namespace {
 
 constexpr std::size_t most_values = 64;
-constexpr int most_depth = 8;
+constexpr int most_depth = 12;
 constexpr int most_rounds = 8;
 /// Where a function has its return address, by LLVM's calling convention.
 constexpr Range link_register = sgpr(30);
+
+/// An SGPR, or the lane of a VGPR that a compiler has spilt one to.
+struct Holder {
+    Range range;
+    std::uint32_t lane = 0;
+
+    std::uint32_t key() const { return (range.space == space::sgpr ? 0 : (lane + 1) << 10) | range.first; }
+};
 
 /// All that a register may hold. With nothing at all, no path leads here.
 struct Values {
@@ -66,10 +74,6 @@ public:
                 entered_[root.first] = true;
     }
 
-    std::string_view mnemonic(std::uint32_t index) const {
-        return code_.root_of(index).isa->info(code_.instructions[index].opcode).mnemonic;
-    }
-
     /// What an instruction finds in the low dword of a source.
     Values source(std::uint32_t index, Role role, int depth = 0) {
         const Operand* operand = code_.instructions[index].find(role);
@@ -77,17 +81,21 @@ public:
             return {{static_cast<std::uint32_t>(code_.instructions[index].immediate(role))}};
         if (operand->range().space != space::sgpr || depth > most_depth)
             return Values::anything();
-        const Range wanted = operand->range()[0];
-        if (const auto known = before_.find({index, wanted.first}); known != before_.end())
-            return known->second;
-        return before_[{index, wanted.first}] = search(index, wanted, depth);
+        return before(index, {operand->range()[0]}, depth);
     }
 
 private:
+    Values before(std::uint32_t index, Holder wanted, int depth) {
+        if (const auto known = before_.find({index, wanted.key()}); known != before_.end())
+            return known->second;
+        return before_[{index, wanted.key()}] = search(index, wanted, depth);
+    }
+
     /// Calls `visit` with each instruction that can run just before this one, and gives what comes in from outside.
     template <typename Visit> Values for_each_predecessor(std::uint32_t index, Range wanted, Visit visit) const {
-        if (index > 0 && code_.adjoins_next(index - 1) && code_.falls_through(index - 1))
-            visit(index - 1);
+        if (!entered_[index] || code_.root_of(index).first != index)
+            if (index > 0 && code_.adjoins_next(index - 1) && code_.falls_through(index - 1))
+                visit(index - 1);
         if (!entered_[index])
             return {};
         for (auto [edge, end] = sources_.equal_range(index); edge != end; ++edge)
@@ -98,7 +106,23 @@ private:
         return root.is_function && wanted == link_register ? Values{.return_address = true} : Values::anything();
     }
 
-    Values search(std::uint32_t start, Range wanted, int depth) {
+    bool writes(std::uint32_t index, Holder wanted) const {
+        const Instruction& instruction = code_.instructions[index];
+        const auto hits = [&](const Operand& operand) {
+            return operand.writes() && operand.range().overlaps(wanted.range);
+        };
+        return std::ranges::any_of(instruction.operands, hits) &&
+               lane_of(index, "v_writelane_b32").value_or(wanted.lane) == wanted.lane;
+    }
+
+    /// The constant lane of an instruction with this mnemonic.
+    std::optional<std::uint32_t> lane_of(std::uint32_t index, std::string_view mnemonic) const {
+        const Operand* lane = code_.instructions[index].find(role::src1);
+        return code_.mnemonic(index) == mnemonic && !lane->is_range() ? std::optional<std::uint32_t>(lane->value() & 63)
+                                                                      : std::nullopt;
+    }
+
+    Values search(std::uint32_t start, Holder wanted, int depth) {
         Values result;
         std::vector<std::uint32_t> pending{start};
         std::set<std::uint32_t> seen; // only where paths meet
@@ -107,15 +131,11 @@ private:
             pending.pop_back();
             if (entered_[index] && !seen.insert(index).second)
                 continue;
-            result.merge(for_each_predecessor(index, wanted, [&](std::uint32_t earlier) {
-                const Instruction& instruction = code_.instructions[earlier];
-                const auto writes = [&](const Operand& operand) {
-                    return operand.writes() && operand.range().overlaps(wanted);
-                };
-                const auto known =
-                    instruction.flow != Flow::next ? before_.find({earlier, wanted.first}) : before_.end();
-                if (std::ranges::any_of(instruction.operands, writes))
-                    result.merge(written(earlier, wanted, depth + 1));
+            result.merge(for_each_predecessor(index, wanted.range, [&](std::uint32_t earlier) {
+                const bool may_be_known = code_.instructions[earlier].flow != Flow::next;
+                const auto known = may_be_known ? before_.find({earlier, wanted.key()}) : before_.end();
+                if (writes(earlier, wanted))
+                    result.merge(written(earlier, wanted.range, depth + 1));
                 else if (known != before_.end())
                     result.merge(known->second);
                 else
@@ -130,7 +150,7 @@ private:
         if (index < 2 || entered_[index] || entered_[index - 1])
             return false;
         const Instruction& test = code_.instructions[index - 2];
-        return mnemonic(index - 2) == "s_cmp_ge_i32" && mnemonic(index - 1) == "s_cbranch_scc1" &&
+        return code_.mnemonic(index - 2) == "s_cmp_ge_i32" && code_.mnemonic(index - 1) == "s_cbranch_scc1" &&
                test.range(role::src0) == code_.instructions[index].range(role::src0) &&
                *test.find(role::src1) == Operand::immediate(role::src1, 0);
     }
@@ -159,12 +179,16 @@ private:
 
     Values written(std::uint32_t index, Range wanted, int depth) {
         const Instruction& instruction = code_.instructions[index];
+        if (lane_of(index, "v_writelane_b32"))
+            return source(index, role::src0, depth);
+        if (const auto lane = lane_of(index, "v_readlane_b32"))
+            return before(index, {instruction.range(role::src0), *lane}, depth);
         if (const Range result = instruction.range(role::sdst); result.count == 0 || result[0] != wanted)
             return Values::anything();
         if (instruction.flow != Flow::next)
             return {.return_address = true};
 
-        const std::string_view name = mnemonic(index);
+        const std::string_view name = code_.mnemonic(index);
         const auto in = [&](Role role) { return source(index, role, depth); };
         if (is_one_of(name, {"s_getpc_b64", "s_get_pc_i64"}))
             return {{code_.sites[index].end()}};
@@ -200,7 +224,7 @@ struct Jump {
 
 /// Returns whether it found more targets than before.
 bool trace(Jump& jump, Tracer& tracer, const Disassembly& code) {
-    const std::string_view name = tracer.mnemonic(jump.index);
+    const std::string_view name = code.mnemonic(jump.index);
     const bool calls = is_one_of(name, {"s_swappc_b64", "s_swap_pc_i64"});
     const bool relative = name == "s_add_pc_i64";
     if (!calls && !relative && !is_one_of(name, {"s_setpc_b64", "s_set_pc_i64"}))
@@ -209,7 +233,7 @@ bool trace(Jump& jump, Tracer& tracer, const Disassembly& code) {
     if (relative)
         values = combine(values, {{code.sites[jump.index].end()}}, std::plus());
 
-    // A function that calls others keeps its return address in a VGPR's lanes meanwhile.
+    // A function that calls others may keep its return address in memory meanwhile.
     const bool by_convention = code.root_of(jump.index).is_function && values.constants.empty() &&
                                code.instructions[jump.index].range(role::src0).first == link_register.first;
     if (values.constants.empty())

@@ -132,6 +132,9 @@ std::string Isa::print(const Instruction& instruction) const {
     std::string text = machine().print(raw);
     if (layout.info.unit == Unit::buffer || layout.info.unit == Unit::global)
         respell_memory(text, instruction, layout.info, machine().has_scopes());
+    // A scalar load with no offset has the same bytes in two forms.
+    if (constexpr std::string_view null = ", null"; layout.info.unit == Unit::smem && text.ends_with(null))
+        text.replace(text.size() - null.size(), null.size(), ", 0x0");
     name_high_vgprs(text, instruction);
     return text;
 }

@@ -71,6 +71,10 @@ TEST_SUITE("gpu") {
         CHECK(flows(read("s_nop 0\nback:" + signed_jump("back"))) == "next branch>3 jump>1 jump>1");
         CHECK(flows(read(signed_jump("on") + "on: s_endpgm")) == "branch>2 ret jump>3 stop");
 
+        const std::string spilt = address_of("far") + "v_writelane_b32 v1, s8, 3\nv_writelane_b32 v1, s0, 4\n";
+        CHECK(flows(read(spilt + "v_readlane_b32 s2, v1, 3\ns_setpc_b64 s[2:3]\nfar: s_endpgm")) == "jump>1 stop");
+        CHECK(flows(read(spilt + "v_readlane_b32 s2, v1, 4\ns_setpc_b64 s[2:3]\nfar: s_endpgm")) == "unknown stop");
+
         const Module chosen = read(address_of("relu") + "s_cbranch_scc0 go\n" + address_of("gelu") +
                                    "go: s_swappc_b64 s[4:5], s[8:9]\ns_swappc_b64 s[4:5], s[8:9]\ns_endpgm\n"
                                    "relu: s_setpc_b64 s[4:5]\ngelu: s_nop 0\ns_setpc_b64 s[4:5]");
@@ -87,6 +91,9 @@ TEST_SUITE("gpu") {
         CHECK(gap("s_nop 0\ns_setpc_b64 s[30:31]").starts_with("k.s:2:1: warning: cannot follow"));
         CHECK(gap(address_of("far") + "s_cbranch_scc0 go\ns_mov_b32 s8, s0\ngo: s_setpc_b64 s[8:9]\nfar: s_endpgm")
                   .starts_with("k.s:7:5"));
+        const std::string next_function = "\n.p2align 6\n.type f,@function\nf: s_setpc_b64 s[30:31]";
+        CHECK(gap("s_nop 1" + next_function).starts_with("k.s:1:1: warning: control runs past the end"));
+        CHECK(read("s_trap 2" + next_function).gaps.empty());
         CHECK(gap("s_branch 100\ns_endpgm").find("no instruction") != std::string::npos);
         CHECK(gap("s_nop 0\n.long 0xffffffff, 0xffffffff\ns_endpgm").find("0xffffffff is no instruction") !=
               std::string::npos);
