@@ -5,6 +5,7 @@
 #include "context.hpp"
 
 #include <bit>
+#include <ranges>
 
 namespace gemmery::amdgpu {
 namespace {
@@ -12,6 +13,9 @@ namespace {
 constexpr std::uint32_t bank_size = 256;
 constexpr int fields = 4; // src0, src1, src2 and dst, as `s_set_vgpr_msb` packs them
 constexpr int no_field = -1;
+/// A switch also holds the banks that it replaces. It issues together with a VALU instruction before it, so
+/// when a wave is preempted there, the driver restores the mode from these bits (Linux, cwsr_trap_handler_gfx12.asm).
+constexpr int previous_shift = 8;
 
 struct BankProfile {
     Unit unit = Unit::other;
@@ -79,7 +83,8 @@ bool is_vgpr(const Operand& operand) { return operand.is_range() && operand.rang
 struct BankRules {
     BankRules(HazardContext& context, const Value& table)
         : rule(context.add_rule("vgpr-bank-unknown", Severity::warning)),
-          set_banks(context.chip.isa(), "s_set_vgpr_msb 0"),
+          previous_rule(context.add_rule("vgpr-bank-previous", Severity::warning)),
+          set_banks(context.chip.isa(), "s_set_vgpr_msb 0"), nop(context.chip.isa(), "s_nop 0"),
           profiles(context.chip.isa(), context.classes, [](const Subject& subject, BankProfile& profile) {
               const OpcodeInfo& info = subject.info;
               profile = {info.unit, info.mnemonic.find("_fmamk_") != std::string_view::npos,
@@ -91,7 +96,9 @@ struct BankRules {
     }
 
     Rule rule;
+    Rule previous_rule;
     Snippet set_banks;
+    Snippet nop;
     int first_mode_bit = 0;
     Profiles<BankProfile> profiles;
 };
@@ -125,14 +132,23 @@ public:
             for (const std::size_t next : successors(block))
                 enter(next, next == block + 1 && flow_of(block) == Flow::call ? Banks::unconstrained() : exit);
         }
-        for (std::size_t block = 0; block < blocks_.size(); ++block)
+        Banks previous; // at the instruction before, in address order
+        for (std::size_t block = 0; block < blocks_.size(); ++block) {
+            if (blocks_[block].instructions.empty())
+                continue;
+            if (switches[block].empty() || switches[block][0].before != 0)
+                previous = entries[block].value_or(Banks{});
+            for (Switch& each : switches[block])
+                each.previous = std::exchange(previous, each.banks);
             insert(switches[block], blocks_[block].instructions);
+        }
     }
 
 private:
     struct Switch {
         std::size_t before;
         Banks banks;
+        Banks previous;
     };
 
     Banks need_of(const Instruction& instruction, const Kernel& kernel) const {
@@ -199,10 +215,10 @@ private:
         auto end = static_cast<std::ptrdiff_t>(code.size());
         code.resize(code.size() + switches.size());
         auto out = code.end();
-        for (auto each = switches.rbegin(); each != switches.rend(); ++each) {
-            const auto first = static_cast<std::ptrdiff_t>(each->before);
+        for (const Switch& each : std::views::reverse(switches)) {
+            const auto first = static_cast<std::ptrdiff_t>(each.before);
             out = std::move_backward(code.begin() + first, code.begin() + std::exchange(end, first), out);
-            *--out = rules_.set_banks.with(each->banks.immediate());
+            *--out = rules_.set_banks.with(each.previous.immediate() << previous_shift | each.banks.immediate());
         }
     }
 
@@ -211,7 +227,24 @@ private:
     std::vector<std::vector<Banks>> needs_;
 };
 
-class BankObserver final : public StateObserver<BankObserver, Banks> {
+struct BankState {
+    Banks banks;
+    Banks just_used = Banks::unconstrained(); ///< by the last instruction, if that was a VALU one
+    OriginId user = OriginId::none;
+
+    void join(const BankState& other) {
+        banks.join(other.banks);
+        if (!just_used.within(other.just_used)) { // only one path does not end in a branch
+            just_used.narrow(other.just_used);
+            user = other.user;
+        }
+    }
+    friend bool operator==(const BankState& a, const BankState& b) {
+        return a.banks == b.banks && a.just_used == b.just_used;
+    }
+};
+
+class BankObserver final : public StateObserver<BankObserver, BankState> {
 public:
     BankObserver(const HazardContext& context, const BankRules& rules) : StateObserver(context), rules_(rules) {}
 
@@ -230,16 +263,16 @@ public:
     }
 
     bool resolve(const Instruction& written, Instruction& meant) const override {
-        if (state_ == Banks{})
+        if (state_.banks == Banks{})
             return false;
         bool differs = false;
         for_each_vgpr(written, [&](const Operand& operand, int field) {
             Range range = operand.range();
-            if (range.first / bank_size == state_.lowest(field))
+            if (range.first / bank_size == state_.banks.lowest(field))
                 return;
             if (!std::exchange(differs, true))
                 meant = written;
-            range.first = range.first % bank_size + state_.lowest(field) * bank_size;
+            range.first = range.first % bank_size + state_.banks.lowest(field) * bank_size;
             meant.operands[static_cast<std::size_t>(&operand - written.operands.begin())].set_range(range);
         });
         return differs;
@@ -247,9 +280,19 @@ public:
 
     Verdict peek(const Instruction& instruction) const override {
         Verdict verdict;
-        if (!state_.is_certain())
+        if (state_.just_used != Banks::unconstrained() && rules_.profiles.of(instruction).switches &&
+            !Banks::of_switch(instruction.immediate(role::simm16) >> previous_shift).within(state_.just_used))
+            verdict.hazards.push_back(
+                {rules_.previous_rule.name,
+                 rules_.previous_rule.severity,
+                 fmt::format("s_set_vgpr_msb follows a VALU instruction without its banks, {:#x}, in bits 15:8, "
+                             "so a preempted wave resumes with the wrong registers",
+                             state_.banks.immediate()),
+                 state_.user,
+                 {rules_.nop.get()}});
+        if (!state_.banks.is_certain())
             for_each_vgpr(instruction, [&](const Operand& operand, int field) {
-                if (std::has_single_bit(state_.of(field)) || !verdict.hazards.empty())
+                if (std::has_single_bit(state_.banks.of(field)) || !verdict.hazards.empty())
                     return;
                 verdict.hazards.push_back(
                     {.rule = rules_.rule.name,
@@ -264,12 +307,18 @@ public:
     }
 
     void observe(const Instruction& instruction) override {
-        if (!state_.is_certain())
-            for_each_vgpr(instruction,
-                          [&](const Operand&, int field) { state_.set(field, 1U << state_.lowest(field)); });
+        if (!state_.banks.is_certain())
+            for_each_vgpr(instruction, [&](const Operand&, int field) {
+                state_.banks.set(field, 1U << state_.banks.lowest(field));
+            });
         const BankProfile& profile = rules_.profiles.of(instruction);
-        if (profile.switches)
-            state_ = Banks::of_switch(instruction.immediate(role::simm16));
+        state_.just_used = Banks::unconstrained();
+        state_.user = instruction.origin;
+        if (is_valu(profile.unit))
+            for_each_vgpr(instruction,
+                          [&](const Operand&, int field) { state_.just_used.set(field, state_.banks.of(field)); });
+        else if (profile.switches)
+            state_.banks = Banks::of_switch(instruction.immediate(role::simm16));
         else if (profile.sets_register)
             write_mode(RegisterWrite(instruction));
     }
@@ -289,11 +338,11 @@ private:
         for (int field = 0; field < fields; ++field) {
             const int low = rules_.first_mode_bit + 2 * ((field + 1) % fields);
             if (write.known && write.covers(low) && write.covers(low + 1))
-                state_.set(field, 1U << (write.value >> (low - write.first) & 3));
+                state_.banks.set(field, 1U << (write.value >> (low - write.first) & 3));
             else if (write.covers(low) || write.covers(low + 1))
-                state_.set(field, Banks::any);
+                state_.banks.set(field, Banks::any);
             else if (write.known)
-                state_.set(field, state_.of(field) | 1U << (write.value >> low & 3));
+                state_.banks.set(field, state_.banks.of(field) | 1U << (write.value >> low & 3));
         }
     }
 

@@ -122,8 +122,6 @@ std::unique_ptr<Mechanism> read_replay(HazardContext& context, const Value& tabl
 /// `State` has `join` and `==`, and is all that changes.
 template <typename Self, typename State> class StateObserver : public HazardObserver {
 public:
-    explicit StateObserver(const HazardContext& context) : context_(context) {}
-
     std::unique_ptr<HazardObserver> clone() const final {
         return std::make_unique<Self>(static_cast<const Self&>(*this));
     }
@@ -137,7 +135,11 @@ public:
     void omit_messages() final { explains_ = false; }
     std::vector<std::string_view> rules() const final { return context_.rule_names(); }
 
-protected:
+private:
+    friend Self;
+    explicit StateObserver(const HazardContext& context) : context_(context) {}
+    StateObserver(const StateObserver&) = default;
+
     const HazardContext& context_;
     State state_;
     bool explains_ = true;

@@ -2,6 +2,8 @@
 
 #include "context.hpp"
 
+#include "isa/code_object.hpp"
+
 namespace gemmery::amdgpu {
 namespace {
 
@@ -30,8 +32,8 @@ struct Stateless {
 class LimitObserver final : public StateObserver<LimitObserver, Stateless> {
 public:
     LimitObserver(const HazardContext& context, const LimitRules& rules, const Kernel& kernel)
-        : StateObserver(context), rules_(rules), vgprs_(allocated(kernel, "vgprs")),
-          agprs_(allocated(kernel, "agprs")) {
+        : StateObserver(context), rules_(rules), vgprs_(allocated(kernel, attribute::vgprs)),
+          agprs_(allocated(kernel, attribute::agprs)) {
         vgprs_ += agprs_ != ~0U ? agprs_ : 0; // they are one file, and VGPRs may run on into the AGPRs
     }
 

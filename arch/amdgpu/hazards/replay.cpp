@@ -3,6 +3,8 @@
 
 #include "context.hpp"
 
+#include "isa/code_object.hpp"
+
 namespace gemmery::amdgpu {
 namespace {
 
@@ -13,6 +15,8 @@ struct ReplayProfile {
     bool only_writes = false;
     bool must_lead = false;
     bool bars_leaders = false;
+    bool cannot_end = false;
+    bool passed_over = false;
     bool sets_mode = false;
 };
 
@@ -23,8 +27,8 @@ struct ReplayRules {
           filler(context.chip.isa(), table["filler"].text()), unless(context.read_mode(table, "unless")),
           profiles(context.chip.isa(), context.classes,
                    [this](const Subject& subject, ReplayProfile& profile) { describe(subject, profile); }) {
-        table.expect_keys(
-            {"feature", "unless", "groups", "may_overwrite", "disputed", "must_lead", "not_after", "filler"});
+        table.expect_keys({"feature", "unless", "groups", "may_overwrite", "disputed", "must_lead", "not_after",
+                           "cannot_end", "passed_over", "filler"});
         if (const Value* feature = table.find("feature")) {
             const auto has = [&](char sign) {
                 return context.chip.processor.find(feature->text() + sign) != std::string::npos;
@@ -39,6 +43,10 @@ struct ReplayRules {
             groups.push_back(context.classes.read(group, profiles.tests));
         may_overwrite = context.classes.read(table, "may_overwrite", profiles.tests);
         disputed = context.classes.read(table, "disputed", profiles.tests);
+        cannot_end = context.classes.read(table, "cannot_end", profiles.tests);
+        passed_over = context.classes.read(table, "passed_over", profiles.tests);
+        if (table.find("cannot_end") != nullptr)
+            end_rule = context.add_rule("replay-end", Severity::warning);
         must_lead = context.classes.read(table["must_lead"], profiles.tests);
         not_after = context.classes.read(table["not_after"], profiles.tests);
     }
@@ -46,19 +54,21 @@ struct ReplayRules {
     bool concern(const Kernel& /*kernel*/) const { return enabled; }
 
     void describe(const Subject& subject, ReplayProfile& profile) const {
-        profile = {0,
-                   may_overwrite(subject),
-                   disputed(subject),
-                   subject.info.loads && !subject.info.stores,
-                   certain && must_lead(subject),
-                   not_after(subject),
-                   RegisterWrite::is_done_by(subject.info)};
+        profile = {.may_overwrite = may_overwrite(subject),
+                   .disputed = disputed(subject),
+                   .only_writes = subject.info.loads && !subject.info.stores,
+                   .must_lead = certain && must_lead(subject),
+                   .bars_leaders = not_after(subject),
+                   .cannot_end = cannot_end(subject),
+                   .passed_over = passed_over(subject),
+                   .sets_mode = RegisterWrite::is_done_by(subject.info)};
         for (std::size_t index = 0; index < groups.size(); ++index)
             profile.groups |= groups[index](subject) ? 1U << index : 0;
     }
 
     Rule overwrite_rule;
     Rule order_rule;
+    Rule end_rule;
     Snippet filler;
     std::uint8_t unless; ///< the mode in which runs do not matter
     bool enabled = true;
@@ -68,6 +78,8 @@ struct ReplayRules {
     Selector disputed; ///< their overwriting is only a warning
     Selector must_lead;
     Selector not_after;
+    Selector cannot_end;  ///< must not directly follow a run, since they do not wait for it
+    Selector passed_over; ///< leave a run open
     Profiles<ReplayProfile> profiles;
 };
 
@@ -107,7 +119,8 @@ bool is_source(const Operand& operand, const ReplayProfile& profile) {
 
 class ReplayObserver final : public StateObserver<ReplayObserver, Run> {
 public:
-    ReplayObserver(const HazardContext& context, const ReplayRules& rules) : StateObserver(context), rules_(rules) {}
+    ReplayObserver(const HazardContext& context, const ReplayRules& rules, const Kernel& kernel)
+        : StateObserver(context), rules_(rules), knows_mode_(kernel.attributes.find(attribute::function) == nullptr) {}
 
     std::string_view name() const override { return "replay"; }
     bool targets(const Instruction& instruction) const override { return rules_.profiles.of(instruction).groups != 0; }
@@ -117,17 +130,20 @@ public:
         if (state_.groups == 0)
             return verdict;
         const ReplayProfile& profile = rules_.profiles.of(instruction);
+        const auto report = [&](Rule rule, std::string_view what) {
+            verdict.hazards.push_back(
+                {rule.name,
+                 rule.severity,
+                 fmt::format("{} {} a run of memory instructions {}, so a page fault could "
+                             "not be replayed",
+                             context_.mnemonic(instruction.opcode), profile.groups != 0 ? "extends" : "follows", what),
+                 state_.last,
+                 {rules_.filler.get()}});
+        };
+        if (profile.cannot_end && knows_mode_)
+            report(rules_.end_rule, "without waiting for it");
         if ((profile.groups & state_.groups) == 0)
             return verdict;
-        const auto report = [&](Rule rule, std::string_view what) {
-            verdict.hazards.push_back({rule.name,
-                                       rule.severity,
-                                       fmt::format("{} extends a run of memory instructions {}, so a page fault could "
-                                                   "not be replayed",
-                                                   context_.mnemonic(instruction.opcode), what),
-                                       state_.last,
-                                       {rules_.filler.get()}});
-        };
         if (const Units units = spoils(instruction, profile); state_.has_results && !units.empty())
             report({rules_.overwrite_rule.name, profile.disputed ? Severity::warning : rules_.overwrite_rule.severity},
                    fmt::format("that overwrites its own source {}", to_string(units)));
@@ -140,6 +156,8 @@ public:
         const ReplayProfile& profile = rules_.profiles.of(instruction);
         if (profile.sets_mode)
             context_.update(state_.modes, instruction);
+        if (profile.passed_over)
+            return;
         if (profile.groups == 0 || (rules_.unless & ~state_.modes.maybe_off) != 0) {
             state_.groups = 0;
             return;
@@ -176,6 +194,7 @@ private:
     }
 
     const ReplayRules& rules_;
+    bool knows_mode_; ///< a function runs in the mode of its callers
 };
 
 } // namespace

@@ -2,6 +2,9 @@
 
 #include "walk.hpp"
 
+#include <algorithm>
+#include <ranges>
+
 namespace gemmery {
 namespace {
 
@@ -10,14 +13,14 @@ void apply(std::vector<Edit>& edits, std::vector<Instruction>& code) {
     std::size_t from = code.size();
     std::size_t to = from + static_cast<std::size_t>(std::ranges::count(edits, false, &Edit::replaces));
     code.resize(to);
-    for (auto edit = edits.rbegin(); edit != edits.rend(); ++edit) {
-        if (edit->replaces) {
-            code[edit->index] = std::move(edit->instruction);
+    for (Edit& edit : std::views::reverse(edits)) {
+        if (edit.replaces) {
+            code[edit.index] = std::move(edit.instruction);
             continue;
         }
-        while (from > edit->index)
+        while (from > edit.index)
             code[--to] = std::move(code[--from]);
-        code[--to] = std::move(edit->instruction);
+        code[--to] = std::move(edit.instruction);
     }
 }
 

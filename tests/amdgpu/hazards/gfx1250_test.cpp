@@ -78,6 +78,15 @@ TEST_SUITE("gfx1250") {
         CHECK(status_of(module, check(module, test::target())) == Status::incomplete);
     }
 
+    TEST_CASE("a switch after a VALU instruction holds that one's banks, for the driver") {
+        const std::string high = "s_set_vgpr_msb 0x41; v_mov_b32 v1, 0; ";
+        CHECK(judge(high + "s_set_vgpr_msb 0") == "warning vgpr-bank-previous: s_nop 0");
+        CHECK(judge(high + "label:; s_set_vgpr_msb 0; s_cbranch_scc0 label") == "warning vgpr-bank-previous: s_nop 0");
+        CHECK(judge(high + "s_set_vgpr_msb 0x4100") == "clean");
+        CHECK(judge(high + "s_set_vgpr_msb 0x4000") == "clean");
+        CHECK(judge(high + "s_mov_b32 s0, 0; s_set_vgpr_msb 0") == "clean");
+    }
+
     TEST_CASE("one bank switch serves as many instructions as it can") {
         Module module =
             with_high_vgprs("v_mov_b32 v10, 0; ds_store_b32 v20, v30; v_mov_b32 v11, v21; v_mov_b32 v1, v21");
@@ -86,7 +95,7 @@ TEST_SUITE("gfx1250") {
         for (const Instruction& instruction : module.kernels[0].blocks[0].instructions)
             if (instruction.origin == OriginId::none)
                 switches.push_back(instruction.immediate(amdgpu::role::simm16));
-        CHECK(switches == std::vector<std::int64_t>{0x4e, 0x02});
+        CHECK(switches == std::vector<std::int64_t>{0x4e, 0x4e02});
     }
 
     TEST_CASE("generated switches give every operand its bank on every path") {
@@ -102,6 +111,7 @@ TEST_SUITE("gfx1250") {
             }
             Module module = with_high_vgprs(text + "s_nop 0");
             protect(module.kernels[0], test::target());
+            CHECK(test::print_listing(module.kernels[0]).find("s_nop 0; s_set_vgpr_msb") == std::string::npos);
             CHECK_MESSAGE(check(module, test::target()).empty(), text);
 
             // With no bank in doubt, the straight path shows what each operand means.
@@ -134,6 +144,19 @@ TEST_SUITE("gfx1250") {
         CHECK(judge(run) == "error replay-source: s_wait_xcnt 0x0");
         CHECK(judge(load_v1 + "global_load_b32 v0, v2, s[0:1]") == "clean");
         CHECK(judge(load_v1 + "global_atomic_add_u32 v0, v2, s[0:1]") == "warning replay-order: s_wait_xcnt 0x0");
+    }
+
+    TEST_CASE("a bank switch does not wait for a run, which could be replayed in the new banks") {
+        const auto in_kernel = [](const std::string& text) {
+            Module module = test::read_listing(text);
+            module.kernels[0].attributes.erase("function");
+            protect(module.kernels[0], test::target());
+            return test::print_listing(module.kernels[0]);
+        };
+        CHECK(in_kernel(load_v1 + "s_set_vgpr_msb 1") == load_v1 + "s_wait_xcnt 0x0; s_set_vgpr_msb 1");
+        CHECK(in_kernel(load_v1 + "s_wait_xcnt 1; s_set_vgpr_msb 1") == load_v1 + "s_wait_xcnt 0x0; s_set_vgpr_msb 1");
+        CHECK(in_kernel(load_v1 + "s_nop 0; s_set_vgpr_msb 1") == load_v1 + "s_nop 0; s_set_vgpr_msb 1");
+        CHECK(in_kernel(multi_group + load_v1 + "s_set_vgpr_msb 1").ends_with(load_v1 + "s_set_vgpr_msb 1"));
     }
 
     TEST_CASE("expert scheduling") {

@@ -21,7 +21,7 @@ using Lines = std::vector<std::string>;
 
 /// A pair whose listing matches `pattern` may differ from LLVM in the words that start with `word`.
 struct Exception {
-    std::string_view pattern;
+    const char* pattern;
     std::string_view word;
     bool llvm_is_stricter;
     std::string_view why;
@@ -201,7 +201,7 @@ void compare(const Lines& instructions, int wave_size, std::string_view flags, i
                 continue;
             const auto exception = std::ranges::find_if(exceptions, [&](const Exception& each) {
                 return each.llvm_is_stricter == (difference > 0) && entry.first.starts_with(each.word) &&
-                       fnmatch(each.pattern.data(), listing.c_str(), FNM_EXTMATCH) == 0;
+                       fnmatch(each.pattern, listing.c_str(), FNM_EXTMATCH) == 0;
             });
             if (exception != exceptions.end())
                 ++excused[exception->why];
