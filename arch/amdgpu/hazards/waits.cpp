@@ -43,7 +43,12 @@ bool adds_a_register(const Instruction& wait) {
 } // namespace
 
 const Instruction& Snippet::get() const {
-    std::call_once(parsed_, [&] { instruction_ = isa_.parse(text_).at(0); });
+    std::call_once(parsed_, [&] {
+        const std::vector<Instruction> parsed = isa_.parse(text_);
+        if (parsed.size() != 1)
+            throw bad_input("the hazards table has '{}' where it needs one instruction", text_);
+        instruction_ = parsed[0];
+    });
     return instruction_;
 }
 

@@ -95,6 +95,7 @@ std::string small_tile() {
 TEST_CASE("no wait or barrier of a generated GEMM can be weakened" * doctest::test_suite("gpu")) {
     const Setting tile{"MatrixInstruction", small_tile()};
     weaken_everything({"--beta 1", {}});
+    weaken_everything({"--transA T --beta 1 -r i32 --a_type i8 --b_type i8", {}});
     weaken_everything({"--transA T --beta 1", {tile, {"DepthU", "64"}}});
     weaken_everything(
         {"--transB T --beta 1 -r bf16 --bias_vector", {tile, {"DepthU", "64"}, {"PrefetchGlobalRead", "1"}}});
