@@ -23,6 +23,27 @@ Error damaged_bundle(const SourceFile& file, llvm::Error cause) {
                      llvm::toString(std::move(cause)));
 }
 
+/// A program's fat binary is many bundles in a row. Reading only the first would call the rest clean.
+void expect_only_padding(const SourceFile& file, std::string_view bytes, std::uint64_t from) {
+    if (bytes.find_first_not_of('\0', from) != std::string_view::npos)
+        throw bad_input(Place{file.name},
+                        "more follows the first offload bundle; give each bundle as a file of its own");
+}
+
+/// LLVM believes the sizes in a compressed bundle's header, and dies if it cannot allocate them.
+void check_compressed_sizes(const SourceFile& file) {
+    constexpr std::uint64_t largest = std::uint64_t{1} << 30;
+    const llvm::DataExtractor header(file.contents, /*IsLittleEndian=*/true, 8);
+    std::uint64_t at = compressed_magic.size();
+    const std::uint16_t version = header.getU16(&at);
+    header.getU16(&at); // the method
+    const std::uint32_t width = version >= 3 ? 8 : 4;
+    if (version >= 2)
+        expect_only_padding(file, file.contents, header.getUnsigned(&at, width));
+    if (header.getUnsigned(&at, width) > largest)
+        throw bad_input(Place{file.name}, "the offload bundle would unpack to more than 1 GiB");
+}
+
 Place place_in(const SourceFile& file, std::size_t position) {
     const auto line =
         std::count(file.contents.begin(), file.contents.begin() + static_cast<std::ptrdiff_t>(position), '\n');
@@ -61,15 +82,19 @@ bool is_bundle(std::string_view bytes) {
 }
 
 std::vector<std::string> unbundle(const SourceFile& file) {
+    if (file.contents.starts_with(compressed_magic))
+        check_compressed_sizes(file);
     auto plain = llvm::object::CompressedOffloadBundle::decompress(*llvm::MemoryBuffer::getMemBuffer(file.contents));
     if (!plain)
         throw damaged_bundle(file, plain.takeError());
     llvm::DataExtractor bundle((*plain)->getBuffer(), /*IsLittleEndian=*/true, 8);
     llvm::DataExtractor::Cursor cursor(bundle_magic.size());
     std::vector<std::string> objects;
+    std::uint64_t end = 0;
     for (std::uint64_t left = bundle.getU64(cursor); left > 0 && cursor; --left) {
         std::uint64_t offset = bundle.getU64(cursor);
         const std::uint64_t size = bundle.getU64(cursor);
+        end = std::max(end, offset + size);
         if (!bundle.getBytes(cursor, bundle.getU64(cursor)).contains("-amdgcn-"))
             continue;
         llvm::Error error = llvm::Error::success();
@@ -79,6 +104,7 @@ std::vector<std::string> unbundle(const SourceFile& file) {
     }
     if (llvm::Error error = cursor.takeError())
         throw damaged_bundle(file, std::move(error));
+    expect_only_padding(file, bundle.getData(), std::max(end, cursor.tell()));
     return objects;
 }
 

@@ -162,6 +162,7 @@ TEST_SUITE("gpu") {
         directory.write("self.s", endless);
         refused(endless, "include itself");
         refused("s_nop 0\rs_endpgm\r", "carriage return alone");
+        refused(std::string("CCOB\1\0\1\0\xff\xff\xff\xff", 12), "more than 1 GiB");
         refused(".rodata\ns_endpgm", "cannot be executed");
     }
 
@@ -178,6 +179,7 @@ TEST_SUITE("gpu") {
             CHECK(test::registry().identify({"bundle", bundle}) == test::target().name());
             CHECK(flows(read(bundle)) == "stop");
             CHECK_THROWS_WITH(read(bundle.substr(0, bundle.size() - 9)), doctest::Contains("truncated or damaged"));
+            CHECK_THROWS_WITH(read(bundle + bundle), doctest::Contains("more follows"));
         }
     }
 
