@@ -36,11 +36,14 @@ LdsFacts read_lds(const Value& table, int wave_size) {
 }
 
 EntryFacts read_entry(const Value& table) {
-    table.expect_keys({"workgroup_ids_in_ttmp", "min_user_sgprs", "max_user_sgprs", "preloads_arguments"});
+    table.expect_keys(
+        {"workgroup_ids_in_ttmp", "min_user_sgprs", "max_user_sgprs", "preloads_arguments", "preload_prologue_bytes"});
+    const Value* prologue = table.find("preload_prologue_bytes");
     return {.workgroup_ids_in_ttmp = table["workgroup_ids_in_ttmp"].boolean(),
             .min_user_sgprs = within(table["min_user_sgprs"], 0, 32),
             .max_user_sgprs = within(table["max_user_sgprs"], 2, 32),
-            .preloads_arguments = table["preloads_arguments"].boolean()};
+            .preloads_arguments = table["preloads_arguments"].boolean(),
+            .preload_prologue_bytes = prologue ? within(*prologue, 0, 4096) : EntryFacts{}.preload_prologue_bytes};
 }
 
 BufferFacts read_buffer(const Value& table) {

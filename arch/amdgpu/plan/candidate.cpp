@@ -81,10 +81,11 @@ std::vector<const MatrixInstruction*> usable_instructions(const ProductRequest& 
 Tuning preferred_tuning(const ProductRequest& request, const MatrixInstruction& matrix, const Tiling& tiling,
                         int depth) {
     const Choices& choices = request.choices;
+    const bool can_run_ahead = choices.direct_to_lds != 1 || choices.single_buffer != 1;
     Tuning tuning{.matrix = &matrix,
                   .tiling = tiling,
                   .depth = depth,
-                  .global_prefetch = choices.global_prefetch.value_or(2),
+                  .global_prefetch = choices.global_prefetch.value_or(can_run_ahead ? 2 : 0),
                   .local_prefetch = choices.local_prefetch.value_or(1),
                   .buffers = choices.single_buffer == 1 ? 1 : 2,
                   .splits = choices.splits.value_or(1)};
@@ -108,7 +109,6 @@ Tuning preferred_tuning(const ProductRequest& request, const MatrixInstruction& 
 }
 
 std::optional<Candidate> fit(const ProductRequest& request, Tuning tuning, Faults& faults) {
-    const Chip& chip = request.machine.chip;
     const Faults none = faults;
     Candidate candidate = attempt(request, tuning, faults);
     while (faults.any()) {
@@ -122,7 +122,6 @@ std::optional<Candidate> fit(const ProductRequest& request, Tuning tuning, Fault
         tuning.buffers = 1;
         candidate = attempt(request, tuning, faults);
     }
-    candidate.cost = estimate_cost(chip, candidate.product, candidate.resources);
     return candidate;
 }
 

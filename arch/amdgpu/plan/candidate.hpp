@@ -18,7 +18,7 @@ struct ProductRequest {
 struct Candidate {
     ProductPlan product;
     Resources resources;
-    Cost cost;
+    Cost cost; ///< set by `choose`
 };
 
 /// The instructions for a product's types that agree with the choices. Refuses if there is none.

@@ -2,9 +2,9 @@
 
 namespace gemmery::amdgpu {
 
-Machine::Machine(const Chip& facts, const Value& generator) : chip(facts) {
+Machine::Machine(const Chip& facts, const Value& generator) : chip(facts), timing(facts, facts.table["timing"]) {
     generator.expect_keys({"direct_loads", "transposing_read", "scales_across_lanes", "enough_waves", "operands",
-                           "cache", "instructions", "transfers"});
+                           "cache", "instructions", "transfers", "errata"});
     if (const Value* loads = generator.find("direct_loads")) {
         loads->expect_keys({"widths", "asynchronous", "window"});
         for (const Value& width : (*loads)["widths"].items())

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "timing/facts.hpp"
+
 #include <gemmery/amdgpu/chip.hpp>
 
 #include <optional>
@@ -27,6 +29,7 @@ struct Machine {
     Machine(const Chip& facts, const Value& generator);
 
     const Chip& chip;
+    timing::TimingFacts timing;
     DirectLoads direct;
     std::optional<TransposingRead> transposing_read;
     /// Whether a row's block scales lie one to a lane, as opposed to all in one lane's register.

@@ -138,7 +138,7 @@ private:
         }
         const Footprint footprint = footprint_of(chip_, kernel, &launch);
         LaunchLoad load{.wave = clock.load(),
-                        .workgroups = std::int64_t{launch.grid[0]} * launch.grid[1] * launch.grid[2],
+                        .workgroups = 1.0 * launch.grid[0] * launch.grid[1] * launch.grid[2],
                         .waves_per_group = footprint.waves,
                         .occupancy = std::max(chip_.occupancy(footprint).workgroups(), 1)};
         add_traffic(load, profile, *request.memory);
@@ -151,8 +151,8 @@ private:
         for (const auto& [name, cycles] : time.bounds)
             estimate.bounds.push_back({std::string(name), std::round(cycles)});
         std::ranges::stable_sort(estimate.bounds, std::greater{}, &Quantity::value);
-        estimate.figures = {{"workgroups", static_cast<double>(load.workgroups)},
-                            {"rounds", static_cast<double>(time.rounds)},
+        estimate.figures = {{"workgroups", load.workgroups},
+                            {"rounds", time.rounds},
                             {"% of the last round filled", 100 * time.last_round}};
     }
 

@@ -64,11 +64,13 @@ Shadow read_shadow(const Value& rules, const MatrixInstruction& matrix, int cloc
 } // namespace
 
 TimingFacts::TimingFacts(const Chip& of, const Value& timing) : chip(of) {
-    timing.expect_keys(
-        {"clocks_per_slot", "transcendental_clocks", "launch_clocks", "shadows", "latency", "lds", "vector_memory"});
+    timing.expect_keys({"clocks_per_slot", "transcendental_clocks", "launch_clocks", "contention_percent",
+                        "exposure_percent", "shadows", "latency", "lds", "vector_memory"});
     clocks_per_slot = static_cast<int>(timing["clocks_per_slot"].integer(1, 64));
     transcendental_interval = slots_of(timing["transcendental_clocks"], clocks_per_slot);
     launch_clocks = timing["launch_clocks"].count();
+    contention = static_cast<double>(timing["contention_percent"].integer(0, 100)) / 100;
+    exposure = static_cast<double>(timing["exposure_percent"].integer(0, 100)) / 100;
     latency = read_latencies(timing["latency"], clocks_per_slot);
     lds = read_pipe(timing["lds"], clocks_per_slot);
     vector_memory = read_pipe(timing["vector_memory"], clocks_per_slot);

@@ -4,8 +4,8 @@
 
 #include "facts.hpp"
 
+#include <algorithm>
 #include <array>
-#include <cstdint>
 #include <string_view>
 
 namespace gemmery::amdgpu::timing {
@@ -22,7 +22,7 @@ struct WaveLoad {
 
 struct LaunchLoad {
     WaveLoad wave;
-    std::int64_t workgroups = 1;
+    double workgroups = 1;
     int waves_per_group = 1;
     int occupancy = 1;       ///< workgroups that a unit holds
     double cache_bytes = 0;  ///< that all workgroups ask of L2
@@ -38,12 +38,18 @@ struct LaunchTime {
 
     double cycles = 0;
     std::array<Bound, 8> bounds;
-    std::int64_t rounds = 0;
+    double rounds = 0;
     /// The part of the device's places for workgroups that the last round fills.
     double last_round = 0;
 
     const Bound& tightest() const;
 };
+
+/// The time for work on several resources at once: that of the busiest, and a share of the others'.
+inline double overlapped(const TimingFacts& facts, std::same_as<double> auto... clocks) {
+    const double busiest = std::max({clocks...});
+    return busiest + facts.contention * ((clocks + ...) - busiest);
+}
 
 LaunchTime time_launch(const TimingFacts& facts, const LaunchLoad& load);
 

@@ -4,6 +4,7 @@
 
 #include <gemmery/core/schedule.hpp>
 
+#include "allocate/successors.hpp"
 #include "graph.hpp"
 
 #include <algorithm>
@@ -66,7 +67,7 @@ class Scheduler {
 public:
     Scheduler(const Kernel& kernel, Observers& observers) : observers_(observers), graph_(kernel) {}
 
-    void run(Block& block) {
+    void run(Block& block, bool starts_loop) {
         source_ = block.instructions;
         graph_.clear();
         leaders_.clear();
@@ -80,6 +81,9 @@ public:
         set_due_times();
         hold_patient_nodes();
         start();
+        // A trip begins in the shadow of the last one's final leader.
+        if (starts_loop && !leaders_.empty())
+            observers_.issue(source_[leaders_.back()], 0);
 
         scheduled_.clear();
         scheduled_.reserve(source_.size());
@@ -97,6 +101,10 @@ private:
 
     Timing::Kind kind(int node) const { return graph_[node].timing.kind; }
     bool is_leader(int node) const { return kind(node) == Timing::Kind::leader; }
+    /// Putting it off would gain nothing, or would shorten its lead.
+    bool is_pressing(int node) const {
+        return kind(node) == Timing::Kind::rival || kind(node) == Timing::Kind::distant;
+    }
 
     /// Results are wanted when the block ends, but in a loop a distant one has all of the next trip.
     void set_due_times() {
@@ -115,16 +123,18 @@ private:
     }
 
     /// What waits for a distant result moves up past leaders only as far as it must to be on time.
-    /// Such a barrier also sinks until it is nearly due, since all the waves will wait there.
+    /// It even sinks until it is due if it is a barrier, where all the waves wait, or a rival.
     void hold_patient_nodes() {
         for (int node = 0; node < graph_.size(); ++node) {
             if (!graph_[node].patient || is_leader(node))
                 continue;
-            const bool sinks = kind(node) == Timing::Kind::barrier;
+            const bool barrier = kind(node) == Timing::Kind::barrier;
+            const bool sinks = barrier || kind(node) == Timing::Kind::rival;
             const int due = states_[node].due;
+            const int margin = barrier ? -due / 4 : 0;
             const auto after = std::ranges::partition_point(leaders_, [&](int leader) {
                 const int over = states_[leader].due + graph_[leader].timing.interval;
-                return leader < node ? over <= due : sinks && over <= due + due / 4;
+                return leader < node ? over <= due : sinks && over <= due - margin;
             });
             if (after != leaders_.begin())
                 graph_.connect(after[-1], node, 1);
@@ -151,7 +161,7 @@ private:
     }
 
     /// The filler that can start first, within `most` slots. One that is due before `horizon` is
-    /// urgent. Any other keeps its stream's pace, and needs `room` unless it is a rival or has far to go.
+    /// urgent. Any other keeps its stream's pace, and needs `room` unless it is pressing.
     Candidate best_filler(int most, int horizon, bool room) const {
         Candidate best;
         for (std::size_t rank = 1; rank <= std::min(ready_.size(), window) && most >= 0; ++rank) {
@@ -159,8 +169,7 @@ private:
             const State& state = states_[node];
             const bool urgent = state.due < horizon;
             const int wait = std::max(state.ready, urgent ? 0 : paces_[graph_[node].timing.stream]) - now_;
-            if (wait > most ||
-                !(urgent || room || kind(node) == Timing::Kind::rival || kind(node) == Timing::Kind::distant))
+            if (wait > most || !(urgent || room || is_pressing(node)))
                 continue;
             if (const int stall = std::max(wait, observers_.stall(source_[node])); stall <= most) {
                 best = {node, stall};
@@ -183,7 +192,7 @@ private:
         if (filler.node == none)
             return leader;
         const bool goes_first = filler.stall < leader.stall || states_[filler.node].due < due ||
-                                (kind(filler.node) == Timing::Kind::rival && filler.node < node);
+                                (is_pressing(filler.node) && filler.node < node);
         return goes_first ? filler : leader;
     }
 
@@ -224,6 +233,13 @@ private:
     int share_ = 1;
 };
 
+std::vector<bool> find_loop_tops(const Kernel& kernel) {
+    std::vector<bool> tops(kernel.blocks.size());
+    for (std::size_t block = 0; block < tops.size(); ++block)
+        for_each_successor(kernel, block, [&](std::size_t next) { tops[next] = tops[next] || next <= block; });
+    return tops;
+}
+
 } // namespace
 
 void schedule(Kernel& kernel, const Target& target) {
@@ -231,9 +247,10 @@ void schedule(Kernel& kernel, const Target& target) {
     if (observers.empty())
         return;
     Scheduler scheduler(kernel, observers);
-    for (Block& block : kernel.blocks)
-        if (!block.keep_order)
-            scheduler.run(block);
+    const std::vector<bool> loop_tops = find_loop_tops(kernel);
+    for (std::size_t block = 0; block < kernel.blocks.size(); ++block)
+        if (!kernel.blocks[block].keep_order)
+            scheduler.run(kernel.blocks[block], loop_tops[block]);
 }
 
 } // namespace gemmery

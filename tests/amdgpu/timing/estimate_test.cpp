@@ -81,19 +81,24 @@ TEST_SUITE("gfx1201") {
 }
 
 TEST_SUITE("gpu") {
-    TEST_CASE("a launch pays for shared SIMDs, a partial round and bandwidth") {
-        const TimingFacts facts(chip(), chip().table["timing"]);
+    TEST_CASE("a launch pays for shared SIMDs, a partial round, bandwidth and imperfect overlap") {
+        TimingFacts facts(chip(), chip().table["timing"]);
+        facts.contention = facts.exposure = 0;
         const int units = chip().device.units;
-        const auto cycles = [&](std::int64_t workgroups, int occupancy, double memory_bytes = 0) {
-            const LaunchLoad load{{.alone = 1000, .matrix = 400}, workgroups, 4, occupancy, 0, memory_bytes};
-            return time_launch(facts, load).cycles - facts.launch_clocks;
+        const auto cycles = [&](double workgroups, int occupancy, double memory_clocks = 0) {
+            const double bytes = memory_clocks * chip().device.memory_bytes_per_clock;
+            return time_launch(facts, {{.alone = 1000, .matrix = 400}, workgroups, 4, occupancy, 0, bytes}).cycles -
+                   facts.launch_clocks;
         };
         CHECK(cycles(1, 1) == 1000);
         CHECK(cycles(units, 1) == 1000);
         CHECK(cycles(units + 1, 1) == 2000);
-        CHECK(cycles(4 * units, 4) < cycles(4 * units, 1));
-        CHECK(cycles(4 * units, 4) >= 4 * 400);
-        CHECK(cycles(1, 1, 5000 * chip().device.memory_bytes_per_clock) == doctest::Approx(5000));
+        CHECK(cycles(2 * units, 2) == 1000);
+        CHECK(cycles(4 * units, 4) == 1600);
+        CHECK(cycles(1, 1, 5000) == doctest::Approx(5000));
+        facts.contention = 0.5;
+        facts.exposure = 0.25;
+        CHECK(cycles(1, 1, 5000) == doctest::Approx(5000 + 400 / 2 + 600 / 4));
     }
 }
 

@@ -121,7 +121,7 @@ TEST_CASE("a barrier sinks until the reads before it have finished, and holds ba
     toy.add({buffer}, {buffer}, barrier);
     toy.add({buffer}, {reg(1)}, load);
     add_matrix_work(toy, 6);
-    CHECK(scheduled(toy.kernel) == "MrM|MlMMM");
+    CHECK(scheduled(toy.kernel) == "MrM|lMMMM");
 }
 
 TEST_CASE("what takes the result of an earlier block's load stays where it was put") {

@@ -39,6 +39,8 @@ struct EntryFacts {
     int min_user_sgprs = 0;             ///< the count is padded to this in wave32
     int max_user_sgprs = 16;
     bool preloads_arguments = false;
+    /// Firmware that preloads arguments enters this far into the kernel; older firmware at its start.
+    int preload_prologue_bytes = 256;
 };
 
 /// Table `buffer`: the layout of a buffer descriptor.
@@ -111,8 +113,8 @@ private:
 /// Keys of Kernel::attributes. An absent one has the chip's default, or 0.
 namespace attribute {
 inline constexpr std::string_view wave_size = "wave_size";
-/// Dwords of arguments that arrive in SGPRs. The first block then only loads those same registers,
-/// for firmware that cannot, and the codec pads it to 256 bytes.
+/// Dwords of arguments that arrive in SGPRs. On a chip with EntryFacts::preload_prologue_bytes, the first
+/// block then only loads those same registers, and the codec pads it to that size.
 inline constexpr std::string_view preloaded_dwords = "preloaded_dwords";
 } // namespace attribute
 

@@ -1,0 +1,1 @@
+gemmery_add_tests(amdgpu_choose FAMILY amdgpu TARGETS ${GEMMERY_GPUS})

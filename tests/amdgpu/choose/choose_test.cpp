@@ -1,0 +1,82 @@
+#include "plan/choose.hpp"
+#include "plan/dataflow.hpp"
+#include "support/support.hpp"
+
+#include <gemmery/amdgpu/gpu_target.hpp>
+#include <gemmery/core/gemm.hpp>
+#include <gemmery/core/report.hpp>
+
+#include <random>
+
+namespace gemmery::amdgpu {
+namespace {
+
+Program gemm(std::int64_t m, std::int64_t n, std::int64_t k, std::string_view flags = "") {
+    return make_program(parse_gemm(fmt::format("-m {} -n {} -k {} {}", m, n, k, flags)));
+}
+
+std::vector<Candidate> leaders(const Program& program, std::size_t count) {
+    const Chip& chip = dynamic_cast<const GpuTarget&>(test::target()).chip();
+    static const Machine machine(chip, chip.table["generator"]);
+    const Dataflow flow(program, program.ops.back().out);
+    const ProductProblem problem = flow.product(program.ops.front(), flow[flow.output()].contiguous_axis());
+    return choose({machine, problem, {}, flow.live_registers(flow.output())}, count);
+}
+
+TEST_SUITE("gpu") {
+    TEST_CASE("the choice is that of a search that passes over nothing") {
+        std::mt19937 random(1);
+        const auto size = [&] { return 1 + random() % (2 << random() % 14); };
+        for (int draw = 0; draw < 24; ++draw) {
+            const std::array<std::uint64_t, 3> sizes{size(), size(), size()};
+            const std::array flags{"--transA T", "--transB T", "--batch_count 7", "-r i32 --a_type i8 --b_type i8"};
+            const Program program = gemm(sizes[0], sizes[1], sizes[2], flags[draw % flags.size()]);
+            CAPTURE(draw);
+            const std::vector<Candidate> all = leaders(program, SIZE_MAX);
+            REQUIRE(all.size() > 1000);
+            for (const std::size_t count : {1, 5})
+                for (std::size_t rank = 0; const Candidate& leader : leaders(program, count)) {
+                    const Candidate& expected = all[rank++];
+                    CHECK(leader.cost.clocks == expected.cost.clocks);
+                    CHECK(leader.product.tuning.tiling.fragments == expected.product.tuning.tiling.fragments);
+                }
+        }
+    }
+
+    TEST_CASE("no problem is estimated slower than a larger one that contains it") {
+        constexpr std::array sizes{1, 17, 64, 65, 257, 1000, 1025, 4096, 4097, 16384};
+        constexpr std::size_t count = sizes.size();
+        for (const char* flags : {"--transA T", "--transB T"}) {
+            std::vector<double> clocks;
+            for (std::size_t at = 0; at < count * count * count; ++at) {
+                const Program program =
+                    gemm(sizes[at % count], sizes[at / count % count], sizes[at / count / count], flags);
+                clocks.push_back(leaders(program, 1).front().cost.clocks);
+                for (const std::size_t step : {std::size_t{1}, count, count * count})
+                    if (at / step % count > 0)
+                        REQUIRE(clocks[at - step] <= clocks[at] * (1 + 1e-9));
+            }
+        }
+    }
+
+    TEST_CASE("a small output with a deep K is split, and a large one gets a large tile") {
+        CHECK(leaders(gemm(64, 64, 16384), 1).front().product.tuning.splits > 1);
+        const Tuning large = leaders(gemm(8192, 8192, 8192, "--transA T"), 1).front().product.tuning;
+        CHECK(large.splits == 1);
+        CHECK(large.tiling.extent(0) * large.tiling.extent(1) >= 128 * 128);
+    }
+
+    TEST_CASE("the closed form is within a third of the estimate from the observers") {
+        for (const Program& program : {gemm(2048, 2048, 1024, "--transA T"), gemm(1000, 1000, 1000), gemm(257, 129, 77),
+                                       gemm(8, 4096, 4096, "--transA T"), gemm(4096, 4096, 64, "--transB T")}) {
+            const Compiled compiled = compile(test::target(), program);
+            const double ratio = compiled.plan->describe()["estimate"]["cycles"].number() /
+                                 estimate(test::target(), program, compiled).cycles;
+            CHECK(ratio > 0.75);
+            CHECK(ratio < 1.33);
+        }
+    }
+}
+
+} // namespace
+} // namespace gemmery::amdgpu
