@@ -83,7 +83,8 @@ std::string cause_of_death(int status) {
 Isolated::Isolated(std::string file, const std::function<Value()>& work) : file_(std::move(file)) {
     std::array<int, 2> ends{};
     std::fflush(stdout);
-    if (pipe(ends.data()) != 0 || (child_ = fork()) < 0)
+    child_ = pipe(ends.data()) == 0 ? fork() : -1;
+    if (child_ < 0)
         throw Error(Status::incomplete, fmt::format("cannot start a process to read it: {}", std::strerror(errno)),
                     {file_});
     close(ends[child_ == 0 ? 0 : 1]);

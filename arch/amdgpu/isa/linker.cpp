@@ -68,9 +68,9 @@ std::vector<Symbol> symbols_of(const Unlinked& parts) {
 }
 
 std::string note_section(const std::string& metadata) {
-    constexpr std::string_view owner{"AMDGPU\0", 8};
+    constexpr std::array<char, 8> owner{"AMDGPU"}; // 7 bytes with its end, and padding
     std::string bytes(bytes_of(Elf64_Nhdr{7, static_cast<Elf64_Word>(metadata.size()), NT_AMDGPU_METADATA}));
-    bytes.append(owner).append(metadata);
+    bytes.append(bytes_of(owner)).append(metadata);
     bytes.resize(llvm::alignTo(bytes.size(), 4));
     return bytes;
 }

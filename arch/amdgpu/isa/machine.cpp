@@ -211,7 +211,9 @@ std::uint32_t Machine::decode(const llvm::MCSubtargetInfo& mode, std::string_vie
         if (size != 0 && decoded().fixed_literals == 0)
             size = 0;
     }
-    if (size == 0 && (size = run(bytes)) == 0)
+    if (size == 0)
+        size = run(bytes);
+    if (size == 0)
         return 0;
     for (unsigned slots = decoded().fixed_literals; slots != 0; slots &= slots - 1)
         if (const unsigned slot = std::countr_zero(slots); slot < instruction.size())

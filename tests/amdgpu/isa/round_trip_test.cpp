@@ -21,7 +21,12 @@ std::vector<Instruction> random_instructions(const Isa& isa, int draws, int each
     std::vector<Instruction> instructions;
     for (int draw = 0; draw < draws; ++draw) {
         // Sparse words, since many fields must be 0, under dense opcode bits. DPP and SDWA hide in src0.
-        const auto sparse = [&] { return static_cast<std::uint32_t>(random() & random() & random()); };
+        const auto sparse = [&] {
+            std::uint32_t word = ~0U;
+            for (int thinning = 0; thinning < 3; ++thinning)
+                word &= random();
+            return word;
+        };
         std::array<std::uint32_t, 5> words{sparse(), sparse(), sparse(), sparse(), sparse()};
         words[0] |= (random() & (draw % 3 == 0 ? 0xffffff00 : 0xffff0000)) | (draw % 2 == 0 ? 0xc0000000 : 0);
         if (draw % 7 < 2)
