@@ -9,7 +9,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <tuple>
 
 namespace gemmery {
 namespace {
@@ -23,6 +22,7 @@ struct Request {
     std::span<const Lifetime> units;
     Lifetime whole;
     bool temporary = false;
+    std::uint64_t rank = 0; ///< in the order of packing
 
     std::uint32_t count() const { return units.size(); }
 };
@@ -38,11 +38,10 @@ enum class Strategy : std::uint8_t { rotate, tight, largest_first };
 class Packing {
 public:
     Packing(const RegisterFile& file, std::span<const Lifetime> physical, std::uint32_t needed)
-        : file_(file), taken_(file.count), cursor_(file.first),
+        : file_(file), taken_(file.count), longest_(file.count), cursor_(file.first),
           limit_(file.first + std::min(needed + elbow_room, file.count)) {
         for (std::size_t unit = 0; unit < physical.size(); ++unit)
-            if (!physical[unit].empty())
-                taken_[unit].push_back(physical[unit]);
+            take(unit, physical[unit]);
     }
 
     std::optional<std::uint32_t> place(const Request& request, bool rotate) {
@@ -52,14 +51,22 @@ public:
         if (!base)
             return base;
         for (std::uint32_t unit = 0; unit < request.count(); ++unit)
-            if (!request.units[unit].empty())
-                taken_[*base - file_.first + unit].push_back(request.units[unit]);
+            take(*base - file_.first + unit, request.units[unit]);
         cursor_ = *base + request.count();
         limit_ = std::max(limit_, cursor_);
         return base;
     }
 
 private:
+    void take(std::size_t unit, Lifetime lifetime) {
+        if (lifetime.empty())
+            return;
+        taken_[unit].push_back(lifetime);
+        if (Lifetime& longest = longest_[unit];
+            longest.empty() || lifetime.last - lifetime.first > longest.last - longest.first)
+            longest = lifetime;
+    }
+
     /// Stays close to the registers that are needed anyway, and in one bank, as changing banks may cost.
     std::optional<std::uint32_t> next_in_turn(const Request& request) const {
         std::uint32_t low = file_.first;
@@ -75,8 +82,9 @@ private:
 
     std::optional<std::uint32_t> find(const Request& request, std::uint32_t low, std::uint32_t high) const {
         const std::uint32_t step = request.alignment;
+        const Lifetime first = request.units.front();
         for (std::uint32_t base = (low + step - 1) / step * step; base + request.count() <= high; base += step)
-            if (fits(request, base))
+            if (!longest_[base - file_.first].overlaps(first) && fits(request, base))
                 return base;
         return std::nullopt;
     }
@@ -91,6 +99,7 @@ private:
 
     const RegisterFile& file_;
     std::vector<SmallVector<Lifetime, 6>> taken_;
+    std::vector<Lifetime> longest_; ///< of those, which rules out most places at a glance
     std::uint32_t cursor_;
     std::uint32_t limit_;
 };
@@ -133,15 +142,17 @@ Peak find_peak(std::span<const Request> requests, std::span<const Lifetime> phys
 }
 
 void sort_requests(std::span<Request> requests, Strategy strategy, Peak peak) {
-    std::ranges::sort(requests, {}, [&](const Request& request) {
+    for (Request& request : requests) {
         const bool at_peak = request.whole.overlaps({peak.position, peak.position});
-        int group = at_peak ? 0 : 1;
+        std::uint64_t group = at_peak ? 0 : 1;
         if (strategy == Strategy::largest_first)
             group = 0;
         else if (strategy == Strategy::rotate && request.temporary)
             group = 2;
-        return std::tuple(group, ~request.count(), request.whole.first, request.index);
-    });
+        const std::uint64_t smallness = std::numeric_limits<std::uint16_t>::max() - request.count();
+        request.rank = group << 48U | smallness << 32U | request.whole.first;
+    }
+    std::ranges::stable_sort(requests, {}, &Request::rank);
 }
 
 /// Sets the first register of each virtual that lives in `file`.

@@ -77,7 +77,7 @@ void DependenceGraph::connect(int from, int to, int slots) {
     ++nodes_[to].predecessors;
 }
 
-std::span<DependenceGraph::Cell> DependenceGraph::cells_of(Range range) {
+inline std::span<DependenceGraph::Cell> DependenceGraph::cells_of(Range range) {
     if (range.count == 0)
         return {};
     Table& table = tables_[static_cast<std::size_t>(range.space)];
@@ -85,8 +85,8 @@ std::span<DependenceGraph::Cell> DependenceGraph::cells_of(Range range) {
 }
 
 /// Makes `node` follow the last write to the operand and, if it writes, the reads since.
-void DependenceGraph::follow(const Operand& operand, int node) {
-    const Timing timing = nodes_[node].timing;
+inline void DependenceGraph::follow(const Operand& operand, int node) {
+    const Timing& timing = nodes_[node].timing;
     const bool timed = (timing.untimed_spaces >> static_cast<unsigned>(operand.range().space) & 1U) == 0;
     const bool drains = timed && timing.kind == Timing::Kind::barrier;
     // A stream's own results arrive in order, and leaders pass their sums straight on.
@@ -108,7 +108,7 @@ void DependenceGraph::follow(const Operand& operand, int node) {
     }
 }
 
-void DependenceGraph::record(const Operand& operand, int node) {
+inline void DependenceGraph::record(const Operand& operand, int node) {
     const Timing& timing = nodes_[node].timing;
     for (Cell& cell : cells_of(operand.range())) {
         if (operand.writes()) {
