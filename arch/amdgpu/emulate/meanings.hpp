@@ -59,7 +59,7 @@ template <typename T> constexpr Format format_of() {
         return sizeof(T) == 4 ? Format::b32 : Format::b64;
 }
 
-template <typename T> [[gnu::always_inline]] inline T take(const Columns& io, std::size_t index, std::ptrdiff_t lane) {
+template <typename T> T take(const Columns& io, std::size_t index, std::ptrdiff_t lane) {
     if constexpr (std::is_same_v<T, Parameter>)
         return {io.parameter};
     else if constexpr (std::is_same_v<T, Bit>)
@@ -70,7 +70,7 @@ template <typename T> [[gnu::always_inline]] inline T take(const Columns& io, st
         return std::bit_cast<T>(join(io.in[index][0][lane], io.in[index][1][lane]));
 }
 
-template <typename T> [[gnu::always_inline]] inline void put(const Columns& io, std::ptrdiff_t lane, T result) {
+template <typename T> void put(const Columns& io, std::ptrdiff_t lane, T result) {
     if constexpr (std::is_same_v<T, bool>) {
         io.flags[lane] = result ? 1 : 0;
     } else if constexpr (requires { result.flag; }) {
@@ -89,7 +89,7 @@ template <typename Function, typename Call = decltype(&Function::operator())> st
 template <typename Function, typename Result, typename... Args>
 struct Across<Function, Result (Function::*)(Args...) const> {
     template <std::size_t... index>
-    [[gnu::always_inline]] static void one(const Columns& io, std::ptrdiff_t lane, std::index_sequence<index...>) {
+    static void one(const Columns& io, std::ptrdiff_t lane, std::index_sequence<index...>) {
         put(io, lane, Function{}(take<Args>(io, index, lane)...));
     }
     static void all(const Columns& columns) {

@@ -17,7 +17,7 @@ constexpr int max_side = 32;
 constexpr int max_elements = 2048; ///< 16x128 or 32x64
 
 /// Calls `body` for each x of one tile, as vector code.
-template <typename Body> [[gnu::always_inline]] inline void across(Body body) {
+template <typename Body> void across(Body body) {
 #pragma omp simd
     for (std::ptrdiff_t x = 0; x < tile; ++x)
         body(x);
@@ -70,8 +70,7 @@ template <auto split> void unpack_halves(Wave& wave, const Product& product, con
 
 /// `widen` takes a word with the element in its low bits.
 template <typename Widen>
-[[gnu::always_inline]] inline void unpack(Wave& wave, const Product& product, const Factor& factor, float* table,
-                                          Widen widen) {
+void unpack(Wave& wave, const Product& product, const Factor& factor, float* table, Widen widen) {
     const std::ptrdiff_t side = product.side;
     const std::ptrdiff_t lanes = wave.lanes;
     const int run = factor.run;
@@ -191,7 +190,7 @@ struct Rows {
 
 /// Sets d to A·B + c, keeping `height` rows of one host vector each in the host's registers.
 template <int width, int height, std::ptrdiff_t side>
-[[gnu::always_inline]] inline void multiply(std::ptrdiff_t depth, const float* a, const float* b, Rows c, Rows d) {
+void multiply(std::ptrdiff_t depth, const float* a, const float* b, Rows c, Rows d) {
     using Vector [[gnu::vector_size(width * sizeof(float))]] = float;
     for (std::ptrdiff_t i = 0; i < side; i += height)
         for (std::ptrdiff_t j = 0; j < side; j += width) {
@@ -223,7 +222,7 @@ void add_integers(const Product& product, const u32* products, u32* sums) {
         });
 }
 
-template <int width, int height> [[gnu::always_inline]] inline void run(Wave& wave, const Product& product) {
+template <int width, int height> void run(Wave& wave, const Product& product) {
     static constexpr auto table_rows = [] {
         std::array<u16, max_side> starts{};
         for (int i = 0; i < max_side; ++i)

@@ -49,7 +49,7 @@ template <typename... Args> struct Variants {
 };
 
 /// Calls `body` for each lane, as vector code. A lane must not touch what another writes.
-template <typename Body> [[gnu::always_inline]] inline void for_lanes(int lanes, Body body) {
+template <typename Body> void for_lanes(int lanes, Body body) {
     for (std::ptrdiff_t first = 0; first < lanes; first += 32) {
 #pragma omp simd
         for (std::ptrdiff_t lane = 0; lane < 32; ++lane)
@@ -70,7 +70,7 @@ struct Summary {
 };
 
 /// Of the values in some of a wave's lanes.
-[[gnu::always_inline]] inline Summary summarise(const u32* values, LaneSet set, int lanes) {
+inline Summary summarise(const u32* values, LaneSet set, int lanes) {
     u32 any = 0;
     u32 highest = 0;
     for (std::ptrdiff_t first = 0; first < lanes; first += 32, set >>= 32)

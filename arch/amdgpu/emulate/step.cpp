@@ -11,14 +11,14 @@ using Column = std::array<u32, max_lanes>;
 using Pair = std::array<Column, 2>;
 
 /// Calls `body` with each lane, and its bit of `set` in place.
-template <typename Body> [[gnu::always_inline]] inline void for_bits(int lanes, LaneSet set, Body body) {
+template <typename Body> void for_bits(int lanes, LaneSet set, Body body) {
     for (std::ptrdiff_t first = 0; first < lanes; first += 32) {
         const auto word = static_cast<u32>(set >> first);
         for_lanes(32, [=](std::ptrdiff_t lane) { body(first + lane, word & lane_bits[lane]); });
     }
 }
 
-template <typename Change> [[gnu::always_inline]] inline void map(int lanes, const u32* from, u32* to, Change change) {
+template <typename Change> void map(int lanes, const u32* from, u32* to, Change change) {
     for_lanes(lanes, [=](std::ptrdiff_t lane) { to[lane] = change(from[lane]); });
 }
 

@@ -27,8 +27,8 @@ Words awkward_words(std::size_t count) {
 
 bool agree(std::uint32_t expected, std::uint32_t found, double tolerance) {
     const auto value = [](std::uint32_t bits) { return double{std::bit_cast<float>(bits)}; };
-    return expected == found ||
-           (tolerance != 0 && std::abs(value(expected) - value(found)) <= tolerance * (0.1 + std::abs(value(expected))));
+    return expected == found || (tolerance != 0 && std::abs(value(expected) - value(found)) <=
+                                                       tolerance * (0.1 + std::abs(value(expected))));
 }
 
 void compare(const Outcome& outcome, const Words& expected, const HostKernel& kernel) {
@@ -44,35 +44,36 @@ void compare(const Outcome& outcome, const Words& expected, const HostKernel& ke
 
 TEST_SUITE("gpu") {
 
-TEST_CASE("kernels from clang give what their source gives on the host") {
-    using amdgpu::emulate::Emulator;
-    const Emulator portable(chip(), target().capabilities().table["emulator"], amdgpu::emulate::Simd::baseline);
-    const HostLaunch shape = host_launch();
-    Trial trial{.groups = shape.groups,
-                .threads = shape.threads,
-                .in = awkward_words(shape.input_words),
-                .output_words = shape.output_words,
-                .n = 37};
-    CHECK(host_kernels().size() >= 25);
-    for (const int wave_size : wave_sizes()) {
-        const std::string source = "tests/amdgpu/emulate/kernels/all.hip";
-        const SourceFile optimised = compile_hip(source, wave_size, "-O3 -mllvm -amdgpu-atomic-optimizer-strategy=DPP");
-        const SourceFile plain = compile_hip(source, wave_size, "-O0");
-        for (const HostKernel& kernel : host_kernels()) {
-            CAPTURE(wave_size);
-            CAPTURE(kernel.name);
-            const Words expected = run_on_host(kernel, trial.in, trial.n, wave_size);
-            REQUIRE(expected != Words(expected.size()));
-            trial.kernel = kernel.name;
-            trial.executor = &portable;
-            compare(trial.run(optimised), expected, kernel);
-            trial.executor = target().executor();
-            compare(trial.run(optimised), expected, kernel);
-            INFO("at -O0");
-            compare(trial.run(plain), expected, kernel);
+    TEST_CASE("kernels from clang give what their source gives on the host") {
+        using amdgpu::emulate::Emulator;
+        const Emulator portable(chip(), target().capabilities().table["emulator"], amdgpu::emulate::Simd::baseline);
+        const HostLaunch shape = host_launch();
+        Trial trial{.groups = shape.groups,
+                    .threads = shape.threads,
+                    .in = awkward_words(shape.input_words),
+                    .output_words = shape.output_words,
+                    .n = 37};
+        CHECK(host_kernels().size() >= 25);
+        for (const int wave_size : wave_sizes()) {
+            const std::string source = "tests/amdgpu/emulate/kernels/all.hip";
+            const SourceFile optimised =
+                compile_hip(source, wave_size, "-O3 -mllvm -amdgpu-atomic-optimizer-strategy=DPP");
+            const SourceFile plain = compile_hip(source, wave_size, "-O0");
+            for (const HostKernel& kernel : host_kernels()) {
+                CAPTURE(wave_size);
+                CAPTURE(kernel.name);
+                const Words expected = run_on_host(kernel, trial.in, trial.n, wave_size);
+                REQUIRE(expected != Words(expected.size()));
+                trial.kernel = kernel.name;
+                trial.executor = &portable;
+                compare(trial.run(optimised), expected, kernel);
+                trial.executor = target().executor();
+                compare(trial.run(optimised), expected, kernel);
+                INFO("at -O0");
+                compare(trial.run(plain), expected, kernel);
+            }
         }
     }
-}
 
 } // TEST_SUITE
 

@@ -13,6 +13,9 @@ namespace gemmery::test {
 
 using Words = std::vector<std::uint32_t>;
 
+/// `first`, `first + 1` and so on.
+Words counting(std::size_t count, std::uint32_t first = 0);
+
 const amdgpu::Chip& chip();
 /// The default first.
 std::vector<int> wave_sizes();
@@ -21,6 +24,22 @@ bool is(std::initializer_list<std::string_view> names);
 
 /// A code object from HIP source, by clang.
 SourceFile compile_hip(const std::string& path, int wave_size, std::string_view flags);
+
+/// A kernel named `test` around some lines of assembly. They find `in` in s[4:5], `out` in s[6:7], `n` in s8, the
+/// workgroup's id in s9, the thread's in v0, and four times that in v1. These macros work on every chip:
+///
+///     wait_loads N, wait_lds N, wait_scalar, barrier
+///     add TO, A, B      a 32-bit vector sum
+///     describe POINTER, BYTES   a raw buffer descriptor in s[12:15], from the number of a pointer's first SGPR
+///     result REGISTER   stores it in out[thread], and the next one a wave further on
+struct Assembly {
+    std::string body;
+    int wave_size = chip().wave_size;
+    int vgprs = 128;
+    int lds_bytes = 1024;
+
+    SourceFile file() const;
+};
 
 struct Outcome {
     Execution execution;
@@ -46,6 +65,7 @@ struct Trial {
     const Executor* executor = target().executor();
 
     Outcome run(const SourceFile& image) const;
+    Outcome run(const std::string& body) const { return run(Assembly{body}.file()); }
 };
 
 } // namespace gemmery::test

@@ -46,7 +46,9 @@ std::vector<std::uint32_t> exchange(std::uint32_t value) {
 }
 
 std::uint32_t from_lane(std::uint32_t value, std::uint32_t source) { return exchange(value)[source]; }
-std::uint32_t shuffle(std::uint32_t value, std::uint32_t source) { return from_lane(value, (lane() & 32) + source % 32); }
+std::uint32_t shuffle(std::uint32_t value, std::uint32_t source) {
+    return from_lane(value, (lane() & 32) + source % 32);
+}
 
 std::uint64_t ballot(bool vote) {
     std::uint64_t votes = 0;

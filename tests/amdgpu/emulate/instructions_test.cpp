@@ -1,0 +1,211 @@
+// What clang does not emit by itself, or what the host cannot judge. The values are worked out from AMD's ISA guides.
+
+#include "harness.hpp"
+
+#include "emulate/minifloat.hpp"
+
+#include <cmath>
+
+namespace gemmery::test {
+namespace {
+
+Words run(const std::string& body, const Words& in = counting(1024)) {
+    const Outcome outcome = Trial{.in = in, .output_words = 1024}.run(body);
+    REQUIRE(outcome.text() == "");
+    return outcome.out;
+}
+
+/// The value of v2 in lane 0, with v3, v4 and v5 set before.
+std::uint32_t value(const std::string& line, std::uint32_t a = 0, std::uint32_t b = 0, std::uint32_t c = 0) {
+    return run(
+        fmt::format("v_mov_b32 v2, 0xaaaabbbb\nv_mov_b32 v3, {}\nv_mov_b32 v4, {}\nv_mov_b32 v5, {}\n{}\nresult v2", a,
+                    b, c, line))[0];
+}
+
+/// Checks result number `index` in every lane.
+template <typename Expected> void check_lanes(const Words& out, int index, Expected expected) {
+    Words wanted;
+    for (int lane = 0; lane < chip().wave_size; ++lane)
+        wanted.push_back(expected(lane));
+    const auto first = out.begin() + index * std::ssize(wanted);
+    CHECK(Words(first, first + std::ssize(wanted)) == wanted);
+}
+
+/// Element i of LDS is i, cut to `bits`; lane l then points at `bytes` of them, from byte l * `bytes`.
+void check_transposing_load(std::string_view mnemonic, int bits, int bytes, int (*source_lane)(int lane, int element)) {
+    const int elements = bytes * 8 / bits;
+    const auto code = [=](int index) { return (index * 7U + index / 16 * 3 + index / 256) & ((1U << bits) - 1); };
+    Words in(1024);
+    for (int index = 0; index < chip().wave_size * elements; ++index)
+        in[index * bits / 32] |= code(index) << index * bits % 32;
+    const Words out =
+        run(fmt::format("v_mul_u32_u24 v2, {0}, v0\nglobal_load_dwordx{1} v[4:{2}], v2, s[4:5]\nwait_loads 0\n"
+                        "ds_write_b{3} v2, v[4:{2}]\n{4} v[8:{5}], v2\nwait_lds 0\nresult v8\nresult v{5}",
+                        bytes, bytes / 4, 3 + bytes / 4, bytes * 8, mnemonic, 7 + bytes / 4),
+            in);
+    for (const int index : {0, 1})
+        check_lanes(out, index, [&](int lane) {
+            std::uint32_t word = 0;
+            for (int part = 0; part < 32 / bits; ++part)
+                word |= code(source_lane(lane, index * (elements - 32 / bits) + part) * elements + lane % elements)
+                        << part * bits;
+            return word;
+        });
+}
+
+TEST_SUITE("gpu") {
+
+    TEST_CASE("small floats convert as the SDK's, for every code and around every tie") {
+        using namespace amdgpu::emulate;
+        const std::pair<DType, Minifloat> formats[]{{DType::f16, binary16},       {DType::f8, e4m3}, {DType::bf8, e5m2},
+                                                    {DType::f8_fnuz, e4m3_fnuz},  {DType::f6, e2m3}, {DType::bf6, e3m2},
+                                                    {DType::bf8_fnuz, e5m2_fnuz}, {DType::f4, e2m1}};
+        for (const auto& [type, format] : formats) {
+            int wrong = 0;
+            for (u32 code = 0; code < 1U << format.bits; ++code) {
+                const auto exact = static_cast<float>(decode(type, code));
+                wrong += std::isnan(exact) ? !std::isnan(widen(code, format))
+                                           : bits_of(widen(code, format)) != bits_of(exact);
+                if (code >= format.largest)
+                    continue;
+                const float tie = (exact + widen(code + 1, format)) / 2;
+                for (const float x : {exact, tie, -tie, std::nextafter(tie, 0.0F), std::nextafter(tie, 1e9F)})
+                    wrong += narrow(x, format) != encode(type, x);
+            }
+            CHECK_MESSAGE(wrong == 0, name_of(type));
+        }
+    }
+
+    TEST_CASE("a buffer access is range-checked dword by dword") {
+        const Outcome loaded = Trial{.in = counting(256, 1)}.run(
+            "describe 4, 22\ns_mov_b32 s10, 0\nv_lshlrev_b32 v2, 4, v0\nbuffer_load_dwordx4 v[4:7], v2, s[12:15], s10 "
+            "offen\n"
+            "buffer_load_ushort v8, v1, s[12:15], s10 offen\nwait_loads 0\nresult v4\nresult v5\nresult v8");
+        check_lanes(loaded.out, 0, [](int lane) { return lane < 2 ? 4 * lane + 1 : 0; });
+        check_lanes(loaded.out, 1, [](int lane) { return lane < 1 ? 2 : 0; });
+        check_lanes(loaded.out, 2, [](int lane) { return lane < 6 ? lane + 1 : 0; });
+        CHECK(loaded.read.read == 20 + 12);
+
+        const Outcome stored =
+            Trial{}.run("describe 6, 14\ns_mov_b32 s10, 0\nv_lshlrev_b32 v2, 3, v0\nv_mov_b32 v4, 7\n"
+                        "v_mov_b32 v5, 8\nbuffer_store_dwordx2 v[4:5], v2, s[12:15], s10 offen");
+        CHECK(Words(stored.out.begin(), stored.out.begin() + 5) == Words{7, 8, 7, 0, 0});
+        CHECK(stored.written.written == 12);
+    }
+
+    TEST_CASE("a d16 load keeps the other half only on chips without SRAM ECC") {
+        CHECK(value("global_load_short_d16_hi v2, v1, s[4:5] offset:20\nwait_loads 0") ==
+              (is({"gfx1100", "gfx1201"}) ? 0x0005'bbbb : 0x0005'0000));
+    }
+
+    TEST_CASE("modifiers") {
+        CHECK(value("v_add_f32_e64 v2, -|v3|, v4 mul:2", 0xc000'0000, 0x3f80'0000) == 0xc000'0000);
+        CHECK(value("v_add_f32_e64 v2, v3, v3 clamp", 0x4000'0000) == 0x3f80'0000);
+        CHECK(value("v_add_f16 v2, v3, v3", 0x1234'3c00) == (is({"gfx950"}) ? 0x4000 : 0xaaaa'4000));
+        CHECK(value("v_pk_add_f16 v2, v3, v4 op_sel:[1,0] op_sel_hi:[0,1] neg_hi:[0,1]", 0x4400'4000, 0x3c00'3c00) ==
+              0x3c00'4500);
+        CHECK(value("v_fma_mixhi_f16 v2, v3, -v4, v5 op_sel:[1,0,0] op_sel_hi:[1,0,0]", 0x4000'0000, 0x3f80'0000, 0) ==
+              0xc000'bbbb);
+        CHECK(value("v_perm_b32 v2, v3, v4, v5", 0x1122'3344, 0x5566'8788, 0x0d0c'0806) == 0xff00'ff22);
+        CHECK(value("v_dot2_f32_f16 v2, v3, v4, v5 neg_hi:[1,0,0]", 0x4000'3c00, 0x4400'4200, 0x3f80'0000) ==
+              0xc080'0000);
+    }
+
+    TEST_CASE("MODE decides on denormals and overflow") {
+        const auto mode = [](int first, int count, int bits) {
+            return fmt::format("s_setreg_imm32_b32 hwreg(1, {}, {}), {}\n", first, count, bits);
+        };
+        CHECK(value(mode(4, 2, 3) + "v_add_f32 v2, v3, v3", 1) == 2);
+        CHECK(value(mode(4, 2, 0) + "v_add_f32 v2, v3, v3", 1) == 0);
+        CHECK(Trial{}.run(mode(0, 2, 3) + "v_add_f32 v2, v0, v0").rule() == "unsupported");
+        if (is({"gfx1100"}))
+            return;
+        constexpr std::uint32_t thousand = 0x447a'0000;
+        CHECK(value("v_cvt_pk_fp8_f32 v2, v3, v4", 0x3f80'0000, thousand) == 0xaaaa'7f38);
+        CHECK(value(mode(23, 1, 1) + "v_cvt_pk_fp8_f32 v2, v3, v4 op_sel:[0,0,1]", 0x3f80'0000, thousand) ==
+              0x7e38'bbbb);
+    }
+
+    TEST_CASE("the trace gives the first wave's path and LDS addresses") {
+        std::vector<Words> addresses;
+        const auto trace = [&](const TraceStep& step) {
+            addresses.emplace_back(step.shared_addresses.begin(), step.shared_addresses.end());
+        };
+        Trial{.groups = 3, .threads = 128, .options = {.trace = trace}}.run(
+            "v_cmpx_gt_u32 2, v0\nds_write_b32 v1, v0 offset:8");
+        REQUIRE(addresses.size() == 8);
+        CHECK(Words(addresses[6].begin(), addresses[6].begin() + 3) == Words{8, 12, ~0U});
+    }
+
+} // TEST_SUITE
+
+TEST_SUITE("gfx950") {
+
+    TEST_CASE("SDWA selects, extends and merges") {
+        CHECK(value("v_add_u32_sdwa v2, sext(v3), v4 dst_sel:BYTE_2 dst_unused:UNUSED_PRESERVE src0_sel:BYTE_1 "
+                    "src1_sel:WORD_1",
+                    0xfe00, 0x0005'0000) == 0xaa03'bbbb);
+        CHECK(value("v_mov_b32_sdwa v2, v3 dst_sel:BYTE_1 dst_unused:UNUSED_SEXT src0_sel:DWORD", 0x80) == 0xffff'8000);
+    }
+
+    TEST_CASE("lanes swap and shift across rows") {
+        const Words out = run("v_mov_b32 v2, v0\nadd v3, 100, v0\nv_permlane32_swap_b32 v2, v3\nresult v2\nresult v3\n"
+                              "v_mov_b32 v4, -1\nv_mov_b32_dpp v4, v0 wave_shr:1 row_mask:0xd\nresult v4");
+        check_lanes(out, 0, [](int lane) { return lane < 32 ? lane : 68 + lane; });
+        check_lanes(out, 1, [](int lane) { return lane < 32 ? lane + 32 : 100 + lane; });
+        check_lanes(out, 2, [](int lane) { return lane / 16 == 1 ? -1 : lane - 1; });
+    }
+
+    TEST_CASE("a direct load fills LDS from M0 on, with zeros for what is out of range") {
+        const Words out =
+            run("describe 4, 40\ns_mov_b32 m0, 100\nbuffer_load_dword v1, s[12:15], 0 offen offset:8 lds\n"
+                "wait_loads 0\nds_read_b32 v2, v1 offset:108\nwait_lds 0\nresult v2");
+        check_lanes(out, 0, [](int lane) { return lane < 8 ? lane + 2 : 0; });
+    }
+
+    TEST_CASE("transposing loads") {
+        check_transposing_load("ds_read_b64_tr_b16", 16, 8,
+                               [](int l, int e) { return l / 16 * 16 + 4 * e + l % 16 / 4; });
+        check_transposing_load("ds_read_b64_tr_b8", 8, 8,
+                               [](int l, int e) { return l / 16 * 16 + 2 * e + l % 16 / 8; });
+        check_transposing_load("ds_read_b64_tr_b4", 4, 8, [](int l, int e) { return l / 16 * 16 + e; });
+    }
+
+} // TEST_SUITE
+
+TEST_SUITE("gfx1100") {
+
+    TEST_CASE("both halves of a dual instruction read before either writes") {
+        CHECK(value("v_dual_mov_b32 v3, v2 :: v_dual_mov_b32 v2, v3", 7) == 7);
+        CHECK(value("v_dual_mov_b32 v2, v3 :: v_dual_mov_b32 v3, v2\nv_mov_b32 v2, v3", 7) == 0xaaaa'bbbb);
+    }
+
+    TEST_CASE("DPP8 and permlanex16") {
+        const Words out = run("v_mov_b32_dpp v2, v0 dpp8:[7,6,5,4,3,2,1,0]\nresult v2\ns_mov_b32 s10, 0x76543210\n"
+                              "v_mov_b32 v3, 0\nv_permlanex16_b32 v3, v0, s10, 0\nresult v3");
+        check_lanes(out, 0, [](int lane) { return lane ^ 7; });
+        check_lanes(out, 1, [](int lane) { return (~lane & 16) + (lane % 16 < 8 ? lane % 16 : 0); });
+    }
+
+} // TEST_SUITE
+
+TEST_SUITE("gfx1250") {
+
+    TEST_CASE("s_set_vgpr_msb picks each operand's bank") {
+        const Assembly code{.body = "s_set_vgpr_msb 0x40\nv_mov_b32 v2, 30\ns_set_vgpr_msb 0x80\nv_mov_b32 v2, 7\n"
+                                    "s_set_vgpr_msb 0x09\nv_sub_nc_u32 v2, v2, v2\ns_set_vgpr_msb 0\nresult v2",
+                            .vgprs = 528};
+        CHECK(Trial{}.run(code.file()).out[0] == 23);
+        CHECK(Trial{}.run(code.body).rule() == "register-limit");
+    }
+
+    TEST_CASE("transposing loads") {
+        check_transposing_load("ds_load_tr16_b128", 16, 16, [](int l, int e) { return l / 8 * 8 + e; });
+        check_transposing_load("ds_load_tr8_b64", 8, 8,
+                               [](int l, int e) { return l / 16 * 16 + l % 16 / 8 * 4 + e / 4 * 8 + e % 4; });
+    }
+
+} // TEST_SUITE
+
+} // namespace
+} // namespace gemmery::test
