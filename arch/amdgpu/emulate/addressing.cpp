@@ -26,9 +26,7 @@ struct BufferDescriptor {
 
     BufferDescriptor(Wave& wave, Reg first, bool indexed) {
         wave.require_defined(first, 4, 1, "a buffer descriptor");
-        const auto bits = [low = wave.registers.pair(first), high = wave.registers.pair(first + 2)](u32 at, u32 count) {
-            return (at >= 64 ? high >> (at - 64) : low >> at | high << 1 << (63 - at)) & ones(count);
-        };
+        const auto bits = [&](u32 at, u32 count) { return wave.registers.bits(first, at, count); };
         const BufferFacts& layout = wave.setup.chip.buffer;
         const Facts& facts = wave.setup.facts;
         base = bits(0, layout.base_bits);
@@ -191,7 +189,7 @@ Locator make_lds_locator(Reg base, u32 offset, u32 stride, u32 traced_offset) {
             for_lanes(count,
                       [=](std::ptrdiff_t lane) { to[lane] = lanes[lane] + start + static_cast<u32>(lane) * stride; });
         });
-        if (wave.setup.options.trace && wave.index == 0 && !request.direct) {
+        if (wave.setup.options.trace && wave.index == 0 && request.channel == Channel::instruction) {
             wave.traced_addresses.assign(wave.lanes, ~0U);
             for (const int lane : each(request.lanes))
                 wave.traced_addresses[lane] = addresses[lane] - offset + traced_offset;

@@ -223,6 +223,23 @@ std::function<void(Wave&)> mode_change(const Decoder& decoder) {
     return {};
 }
 
+/// Time is not modelled, but a kernel that waits for some to pass must be able to end.
+bool decode_clock(Decoder& decoder) {
+    constexpr u32 get_realtime = 0x83;
+    const std::string& name = decoder.name;
+    const bool asks = name == "s_memtime" || name == "s_memrealtime" ||
+                      (name.starts_with("s_sendmsg_rtn") &&
+                       (decoder.immediate(role::src0) | decoder.immediate(role::simm16)) == get_realtime);
+    if ((!asks && name != "s_get_shader_cycles_u64") || decoder.count(role::sdst) != 2)
+        return false;
+    if (asks)
+        decoder.operation.joins(Queue::scalar);
+    decoder.operation.run = [to = decoder.destination(role::sdst)](Wave& wave) {
+        set_pair(wave, to, wave.clock += 1024);
+    };
+    return true;
+}
+
 /// Registers that M0 picks. The move is made into an operation of its own, so that it gets every check.
 std::function<void(Wave&)> relative_move(Decoder& decoder) {
     if (!decoder.contains("_movrel") || decoder.contains("_2_") || decoder.info.encoding > Encoding::vop3)
@@ -272,7 +289,7 @@ bool decode_control(Decoder& decoder) {
         operation.run = [](Wave&) {};
         return true;
     }
-    if (decode_wait(decoder))
+    if (decode_wait(decoder) || decode_clock(decoder))
         return true;
     operation.run = relative_move(decoder);
     if (operation.run || !name.starts_with("s_"))

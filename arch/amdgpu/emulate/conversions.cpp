@@ -104,6 +104,14 @@ constexpr Meaning table[]{
     {"v_cvt_scalef32_pk_{fp8,bf8}_f32", [](float a, float b, float s, Parameter how) {
         return to_f8_pair(a / power(s), b / power(s), how);
     }, "u16 f32 f32 f32"},
+    {"v_cvt_scalef32_pk_{fp8,bf8}_f16", [](u32 a, float s, Parameter how) {
+        return to_f8_pair(from_f16(a) / power(s), from_f16(a >> 16) / power(s), how);
+    }, "u16 b32 f32"},
+    {"v_cvt_scalef32_pk_{fp8,bf8}_bf16", [](u32 a, float s, Parameter how) {
+        return to_f8_pair(from_bf16(a) / power(s), from_bf16(a >> 16) / power(s), how);
+    }, "u16 b32 f32"},
+    {"v_cvt_scalef32_pk_fp4_f16", [](u32 a, float s) { return to_f4_pair(from_f16(a) / power(s), from_f16(a >> 16) / power(s)); }, "u8 b32 f32"},
+    {"v_cvt_scalef32_pk_fp4_bf16", [](u32 a, float s) { return to_f4_pair(from_bf16(a) / power(s), from_bf16(a >> 16) / power(s)); }, "u8 b32 f32"},
     {"v_cvt_scalef32_pk_f32_fp4", [](u32 a, float s) { return pack_floats(from_f4(a) * power(s), from_f4(a >> 4) * power(s)); }, "b64 u8 f32"},
     {"v_cvt_scalef32_pk_f16_fp4", [](u32 a, float s) { return pack(to_f16(from_f4(a) * power(s)), to_f16(from_f4(a >> 4) * power(s))); }, "b32 u8 f32"},
     {"v_cvt_scalef32_pk_bf16_fp4", [](u32 a, float s) { return pack(to_bf16(from_f4(a) * power(s)), to_bf16(from_f4(a >> 4) * power(s))); }, "b32 u8 f32"},

@@ -84,7 +84,7 @@ Operation Decoder::decode() {
     }
     collect_uses();
     if (!decode_matrix(*this) && !decode_control(*this) && !decode_scalar(*this) && !decode_cross_lane(*this) &&
-        !decode_lanewise(*this) && !decode_memory(*this))
+        !decode_lanewise(*this) && !decode_memory(*this) && !decode_tensor(*this))
         unsupported();
     for (const int queue : each(operation.queues))
         if (setup.facts.depths[queue] == 0)
@@ -120,8 +120,9 @@ Reg Decoder::resolve(const Operand& operand) const {
                                     first + range.count - 1, declared, static_cast<char>(file - 'a' + 'A'))};
         return first;
     };
+    // The two files are one pool, and some of AMD's kernels reach their AGPRs by VGPR numbers.
     if (range.space == space::vgpr)
-        return reg::vector + check('v', range.first + displacement(operand), setup.vgprs);
+        return reg::vector + check('v', range.first + displacement(operand), setup.vgprs + setup.agprs);
     if (range.space == space::agpr)
         return reg::vector + setup.vgprs + check('a', range.first + displacement(operand), setup.agprs);
     if (range.space == space::sgpr)
@@ -155,6 +156,9 @@ ScalarSource Decoder::scalar(Role role) const {
 
 void Decoder::collect_uses() {
     for (const Operand& operand : instruction.operands) {
+        if (!operand.is_range() &&
+            (operand.role == role::src0 || operand.role == role::src1 || operand.role == role::simm16))
+            operation.constant = operand.value();
         if (operand.access == Access::none || operand.range() == mode_register)
             continue;
         const Use use{resolve(operand), static_cast<u8>(operand.range().count)};

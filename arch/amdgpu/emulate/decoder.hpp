@@ -66,5 +66,6 @@ bool decode_cross_lane(Decoder& decoder);
 bool decode_lanewise(Decoder& decoder);
 bool decode_matrix(Decoder& decoder);
 bool decode_memory(Decoder& decoder);
+bool decode_tensor(Decoder& decoder);
 
 } // namespace gemmery::amdgpu::emulate

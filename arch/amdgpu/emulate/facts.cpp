@@ -20,7 +20,8 @@ Facts::Facts(const Chip& chip, const Value& section) {
     repeats_matrix_inputs = section["repeats_matrix_inputs"].boolean();
     permute_lanes = static_cast<int>(std::bit_floor<u32>(section["permute_lanes"].integer(32, 64)));
 
-    constexpr std::array<std::string_view, queue_count> names{"load", "store", "lds", "scalar", "async", "tensor"};
+    constexpr std::array<std::string_view, queue_count> names{"load",       "store",       "lds",   "scalar",
+                                                              "async_load", "async_store", "tensor"};
     section["queues"].expect_keys(names);
     for (int index = 0; index < queue_count; ++index) {
         const Value* queue = section["queues"].find(names[index]);

@@ -11,8 +11,8 @@
 namespace gemmery::amdgpu::emulate {
 
 /// A stream of a wave's memory operations. All but `scalar` finish in order.
-enum class Queue : u8 { load, store, lds, scalar, async, tensor };
-inline constexpr int queue_count = 6;
+enum class Queue : u8 { load, store, lds, scalar, async_load, async_store, tensor };
+inline constexpr int queue_count = 7;
 
 /// The bits of a wait instruction's immediate that say how much may stay in one queue.
 struct WaitField {
@@ -24,6 +24,8 @@ struct WaitField {
 /// The `emulator` section of a capability table. docs/emulator.md describes the keys.
 struct Facts {
     Facts(const Chip& chip, const Value& section);
+
+    bool has(Queue queue) const { return depths[static_cast<int>(queue)] != 0; }
 
     std::array<u32, queue_count> depths{}; ///< 0 for a queue that the chip lacks
     std::vector<WaitField> waits;

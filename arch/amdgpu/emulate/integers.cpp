@@ -144,6 +144,13 @@ constexpr Meaning table[]{
     {"v_maxmin_u32", [](u32 a, u32 b, u32 c) { return std::min(std::max(a, b), c); }},
     {"v_minmax_i32", [](i32 a, i32 b, i32 c) { return std::max(std::min(a, b), c); }},
     {"v_maxmin_i32", [](i32 a, i32 b, i32 c) { return std::min(std::max(a, b), c); }},
+    {"v_add_max_u16", [](u32 a, u32 b, u32 c) { return std::max(std::min(a + b, 0xffffU), c); }},
+    {"v_add_min_u16", [](u32 a, u32 b, u32 c) { return std::min(a + b, c); }},
+    {"v_add_max_i16", [](i32 a, i32 b, i32 c) { return std::max(std::min(a + b, 0x7fff), c); }},
+    {"v_add_min_i16", [](i32 a, i32 b, i32 c) { return std::min(std::max(a + b, -0x8000), c); }},
+    {"v_sat_pk_u8_i16", [](u32 a) {
+        return std::clamp(sign_extend(a, 16), 0, 255) | std::clamp(sign_extend(a >> 16, 16), 0, 255) << 8;
+    }, "u16 b32"},
     {"v_add_max_u32", [](u32 a, u32 b, u32 c) { return std::max(a + std::min(b, ~a), c); }},
     {"v_add_min_u32", [](u32 a, u32 b, u32 c) { return std::min(a + std::min(b, ~a), c); }},
     {"v_add_max_i32", [](i32 a, i32 b, i32 c) { return std::max(saturate<i32>(i64{a} + b), c); }},

@@ -25,15 +25,17 @@ void Lds::reset() {
     const std::size_t cells = (size_ >> shift_) + 1;
     std::memset(data_.data(), 0, data_.size());
     writes_.assign(cells, never_written);
-    reads_.assign(cells * waves_, 0);
-    atomics_.clear();
+    for (Log& log : logs_)
+        log.tickets.clear();
+    logs_[0].tickets.resize(cells * waves_);
+    has_rare_logs_ = false;
 }
 
 void Lds::split(u32 shift) {
     const std::size_t times = std::size_t{1} << (shift_ - shift);
     repeat_rows(writes_, 1, times);
-    repeat_rows(reads_, waves_, times);
-    repeat_rows(atomics_, waves_, times);
+    for (Log& log : logs_)
+        repeat_rows(log.tickets, waves_, times);
     shift_ = shift;
 }
 
@@ -43,8 +45,8 @@ Lds::Outcome Lds::touch(const Access& access, u32 alignment) {
         split(shift);
     // The commonest shapes get loops of fixed length.
     const u32 cells = access.bytes >> shift_;
-    if (access.kind == Kind::atomic)
-        update(access, outcome);
+    if (access.kind == Kind::atomic || (access.kind == Kind::read && access.agent % channel_count != 0))
+        log_rare(access, outcome);
     else if (access.kind == Kind::read)
         cells == 1 ? read<1>(access, outcome) : cells == 2 ? read<2>(access, outcome) : read<0>(access, outcome);
     else
@@ -57,7 +59,7 @@ template <u32 known_cells> void Lds::read(const Access& access, Outcome& outcome
     bool unusual = false;
     for_each_lane(access.lanes, [&unusual, cells, addresses = access.addresses, shift = shift_, ticket = access.ticket,
                                  waves = waves_, writes = writes_.data(), horizon = access.horizon.data(),
-                                 reads = reads_.data() + access.agent / 2](std::ptrdiff_t lane) {
+                                 reads = logs_[0].tickets.data() + access.agent / channel_count](std::ptrdiff_t lane) {
         const std::size_t first = addresses[lane] >> shift;
 #pragma GCC unroll 2
         for (std::size_t cell = 0; cell < cells; ++cell) {
@@ -78,11 +80,11 @@ template <u32 known_cells, u32 known_waves> void Lds::write(const Access& access
     Stamp* writes = writes_.data();
     std::array<u32, max_waves> finished;
     for (std::size_t wave = 0; wave < waves; ++wave)
-        finished[wave] = horizon[agent_of(static_cast<int>(wave), false)];
+        finished[wave] = horizon[agent_of(wave)];
 
-    bool unusual = !atomics_.empty();
+    bool unusual = has_rare_logs_;
     Four late{};
-    for_each_lane(access.lanes, [&, reads = reads_.data()](std::ptrdiff_t lane) {
+    for_each_lane(access.lanes, [&, reads = logs_[0].tickets.data()](std::ptrdiff_t lane) {
         const std::size_t first = addresses[lane] >> shift;
         for (std::size_t cell = 0; cell < cells; ++cell) {
             unusual |= writes[first + cell].ticket + 1 > horizon[writes[first + cell].writer & agent_mask] + 1;
@@ -94,7 +96,7 @@ template <u32 known_cells, u32 known_waves> void Lds::write(const Access& access
         for (u32 cell = 0; cell < cells && !outcome.race; ++cell)
             outcome.race = find_race(access, lane, (addresses[lane] >> shift) + cell);
 
-    const auto stamp = [=, ticket = access.ticket](LaneSet lanes, u8 writer) {
+    const auto stamp = [=, ticket = access.ticket](LaneSet lanes, u16 writer) {
         for_each_lane(lanes, [=](std::ptrdiff_t lane) {
             std::fill_n(writes + (addresses[lane] >> shift), cells, Stamp{ticket, writer});
         });
@@ -104,18 +106,23 @@ template <u32 known_cells, u32 known_waves> void Lds::write(const Access& access
     outcome.undefined = access.undefined;
 }
 
-/// Atomics leave their cells on the slow path, with the never-written bits spelt out.
-void Lds::update(const Access& access, Outcome& outcome) {
-    atomics_.resize(reads_.size());
+void Lds::log_rare(const Access& access, Outcome& outcome) {
+    Log& log = *std::ranges::find_if(logs_, [&](const Log& candidate) {
+        return candidate.kind == access.kind && agent_of(0, candidate.channel) == access.agent % channel_count;
+    });
+    log.tickets.resize(logs_[0].tickets.size());
+    has_rare_logs_ = true;
     for (const int lane : each(access.lanes)) {
         inspect(access, lane, outcome);
         const u32 first = access.addresses[lane] >> shift_;
         for (u32 cell = first; cell < first + (access.bytes >> shift_); ++cell) {
-            atomics_[cell * waves_ + access.agent / 2] = access.ticket;
-            writes_[cell] = {access.ticket, static_cast<u8>(access.agent | by_atomic | has_undefined)};
+            log.tickets[cell * waves_ + access.agent / channel_count] = access.ticket;
+            // An atomic leaves its cells on the slow path, with the never-written bits spelt out.
+            if (access.kind == Kind::atomic)
+                writes_[cell] = {access.ticket, static_cast<u16>(access.agent | by_atomic | has_undefined)};
         }
     }
-    outcome.undefined = access.lanes;
+    outcome.undefined |= access.kind == Kind::atomic ? access.lanes : 0;
 }
 
 /// Looks for a race in what one lane reads, and brings its never-written bits up to date.
@@ -139,14 +146,13 @@ std::optional<Lds::Race> Lds::find_race(const Access& access, int lane, u32 cell
     const bool same_instruction = writer == access.agent && last.ticket == access.ticket;
     if ((last.writer & by_atomic) == 0 && last.ticket > access.horizon[writer] && !same_instruction)
         return Race{lane, cell << shift_, Kind::write, writer, last.ticket};
-    for (const Kind kind : {Kind::read, Kind::atomic}) {
-        const std::vector<u32>& tickets = kind == Kind::read ? reads_ : atomics_;
-        if (kind == access.kind || tickets.empty())
+    for (const Log& log : logs_) {
+        if (log.kind == access.kind || log.tickets.empty())
             continue;
         for (std::size_t wave = 0; wave < waves_; ++wave) {
-            const Agent agent = agent_of(static_cast<int>(wave), false);
-            if (const u32 ticket = tickets[cell * waves_ + wave]; ticket > access.horizon[agent])
-                return Race{lane, cell << shift_, kind, agent, ticket};
+            const Agent agent = agent_of(wave, log.channel);
+            if (const u32 ticket = log.tickets[cell * waves_ + wave]; ticket > access.horizon[agent])
+                return Race{lane, cell << shift_, log.kind, agent, ticket};
         }
     }
     return std::nullopt;

@@ -8,13 +8,19 @@
 
 namespace gemmery::amdgpu::emulate {
 
-/// Who accesses LDS: a wave's own instructions, or its direct loads.
+/// The ways in which a wave reaches LDS. Each keeps its own order.
+enum class Channel : u8 { instruction, direct_load, async_store, tensor };
+inline constexpr int channel_count = 4;
+
+/// One channel of one wave.
 using Agent = u8;
-constexpr Agent agent_of(int wave, bool direct) { return static_cast<Agent>(wave * 2 + (direct ? 1 : 0)); }
+constexpr Agent agent_of(std::size_t wave, Channel channel = Channel::instruction) {
+    return static_cast<Agent>(wave * channel_count + static_cast<int>(channel));
+}
 inline constexpr int max_waves = 32;
 
 /// For each agent, the last of its tickets that is known to have finished. Past the agents it is 0.
-using Horizon = std::array<u32, 256>;
+using Horizon = std::array<u32, 512>;
 
 /// A workgroup's LDS, with the history that finds races. Each access has a ticket, its number in its
 /// agent's queue. Each cell keeps its last write, and every wave's last read. An access races with an
@@ -62,18 +68,25 @@ public:
 private:
     struct Stamp {
         u32 ticket;
-        u8 writer; ///< an agent and these flags, which take a read off the fast path
+        u16 writer; ///< an agent and these flags, which take a read off the fast path
     };
-    static constexpr u8 by_atomic = 0x40;
-    static constexpr u8 has_undefined = 0x80;
-    static constexpr u8 agent_mask = 0x3f;
-    static constexpr Stamp never_written{~0U, 0xff}; ///< past every horizon for a read; for a write, 1 more wraps to 0
+    static constexpr u16 agent_mask = 0x7f;
+    static constexpr u16 by_atomic = 0x80;
+    static constexpr u16 has_undefined = 0x100;
+    static constexpr Stamp never_written{~0U, 0x1ff}; ///< past every horizon for a read; for a write, 1 more wraps to 0
+
+    /// Each wave's last access of a kind that many may make at once, by cell and then wave.
+    struct Log {
+        Kind kind;
+        Channel channel;
+        std::vector<u32> tickets;
+    };
 
     void split(u32 shift);
     /// A template argument of 0 stands for any number.
     template <u32 known_cells> void read(const Access& access, Outcome& outcome);
     template <u32 known_cells, u32 known_waves> void write(const Access& access, Outcome& outcome);
-    void update(const Access& access, Outcome& outcome);
+    void log_rare(const Access& access, Outcome& outcome);
     void inspect(const Access& access, int lane, Outcome& outcome);
     std::optional<Race> find_race(const Access& access, int lane, u32 cell) const;
 
@@ -83,8 +96,12 @@ private:
     std::vector<std::byte> data_;
     std::vector<std::byte> undefined_;
     std::vector<Stamp> writes_;
-    std::vector<u32> reads_;   ///< by cell, then wave
-    std::vector<u32> atomics_; ///< likewise; empty until the first
+    /// Plain reads come first. The others are rare, and empty until they are needed.
+    std::array<Log, 4> logs_{{{Kind::read, Channel::instruction, {}},
+                              {Kind::atomic, Channel::instruction, {}},
+                              {Kind::read, Channel::async_store, {}},
+                              {Kind::read, Channel::tensor, {}}}};
+    bool has_rare_logs_ = false;
 };
 
 } // namespace gemmery::amdgpu::emulate

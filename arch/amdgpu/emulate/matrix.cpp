@@ -20,18 +20,23 @@ struct MatrixName {
         scale_block = first == 2 ? 0 : words[2] == "scale16" ? 16 : 32;
         result = words[first];
         const std::vector<std::string_view> sizes = split(words[first + 1], "x");
-        a = words[first + 2];
+        const bool has_blocks = words[first + 2].ends_with('b') && words.size() > first + 3;
+        a = words[first + (has_blocks ? 3 : 2)];
         b = words.back();
-        if (sizes.size() != 3 || sizes[0] != sizes[1] || sizes[0] == "4" || a.ends_with('b'))
+        if (sizes.size() != 3 || (has_blocks && result == "f64"))
             decoder.unsupported();
-        side = parse_number<int>(sizes[0]).value_or(0);
+        side = parse_number<int>(sizes[1]).value_or(0);
         depth = parse_number<int>(sizes[2]).value_or(0);
+        stacked = sizes[0] != sizes[1];
+        blocks = has_blocks ? max_lanes / side : stacked ? 2 : 1;
     }
 
     bool mfma = false;
     int scale_block = 0;
     int side = 0;
     int depth = 0;
+    int blocks = 1;
+    bool stacked = false; ///< its blocks are the halves of a tall A and D, and share B
     std::string_view result;
     std::string_view a;
     std::string_view b;
@@ -50,6 +55,8 @@ void set_type(Factor& factor, const Decoder& decoder, const MatrixName& name, in
         if (code >= std::size(formats))
             decoder.unsupported("with this format");
         factor.format = formats[code];
+    } else if (type == "f4") {
+        factor.format = e2m1;
     } else if (type == "fp8" || type == "bf8") {
         factor.format = type == "fp8" ? (fnuz ? e4m3_fnuz : e4m3) : (fnuz ? e5m2_fnuz : e5m2);
     } else if (type.starts_with('i')) {
@@ -94,11 +101,11 @@ Scales read_scales(const Decoder& decoder, const MatrixName& name, int which) {
 Factor read_factor(const Decoder& decoder, const MatrixName& name, int which) {
     Factor factor{decoder.source(choose(which, role::src0, role::src1))};
     set_type(factor, decoder, name, which);
-    factor.groups = decoder.setup.facts.repeats_matrix_inputs
+    factor.groups = decoder.setup.facts.repeats_matrix_inputs || (name.blocks > 1 && !name.stacked)
                         ? 1
                         : std::min(decoder.setup.lanes / name.side, name.depth * factor.bits / 32);
     // Only where A and B can differ in width, or are scaled, does it matter which k a slot holds.
-    factor.run = name.a != "f8f6f4" ? 1 : factor.bits < 8 ? 32 : 16;
+    factor.run = !name.a.ends_with("f4") ? 1 : factor.bits < 8 ? 32 : 16;
     if (factor.reg < reg::vector ||
         decoder.count(choose(which, role::src0, role::src1)) * 32 < name.depth / factor.groups * factor.bits)
         decoder.unsupported("with these operands");
@@ -128,7 +135,7 @@ Accumulator read_accumulator(const Decoder& decoder, Role operand, std::string_v
     const int slot_bits = type == "f64" ? 64 : type.ends_with("16") && !sparse ? 16 : 32;
     const int first_bit = sparse && has(decoder.immediate(role::op_sel), 2) ? 16 : 0;
     const int lanes = decoder.setup.lanes;
-    for (int i = 0; i < side; ++i) {
+    for (int i = 0; side >= 16 && i < side; ++i) {
         const auto [slot, group] =
             place_row(i, side, lanes / side, type == "f64" ? 1 : decoder.setup.facts.accumulator_run);
         const int bit = slot * slot_bits + first_bit;
@@ -163,6 +170,39 @@ void check_repeated(Wave& wave, Use use) {
     }
 }
 
+/// Makes one product for each block, from that of the first.
+std::vector<Product> split_blocks(Product product, const Decoder& decoder, const MatrixName& name) {
+    const bool modifiers_are_types = name.a == "f8f6f4" || name.result == "f64";
+    if (!modifiers_are_types) {
+        product.sharing = std::min(1 << decoder.immediate(role::cbsz), name.blocks);
+        product.shared_block = static_cast<int>(decoder.immediate(role::abid));
+        product.b_pattern = static_cast<int>(decoder.immediate(role::blgp));
+    }
+    if (name.side == 4) {
+        product.side = max_lanes;
+        return {product};
+    }
+    if (product.b_pattern != 0 && (name.blocks == 1 || (name.side == 32 && product.b_pattern > 2)))
+        decoder.unsupported("with this blgp");
+    std::vector<Product> products(name.blocks, product);
+    for (int block = 0; Product& part : products) {
+        const int offset = block * decoder.count(role::vdst) / name.blocks;
+        part.c.reg += part.c.reg < reg::vector ? 0 : offset;
+        part.d.reg += offset;
+        if (name.stacked) {
+            part.a.reg += block * decoder.count(role::src0) / name.blocks;
+            part.a.scales.first_lane = block * name.side;
+        } else {
+            part.a.first_lane = product.a_block(block) * name.side;
+            part.b.first_lane = product.b_lane(block * name.side);
+        }
+        ++block;
+    }
+    if (product.overlaps && name.blocks > 1)
+        decoder.unsupported("with C and D partly overlapping");
+    return products;
+}
+
 } // namespace
 
 bool decode_matrix(Decoder& decoder) {
@@ -170,9 +210,6 @@ bool decode_matrix(Decoder& decoder) {
         return false;
     const MatrixName name(decoder);
     const bool doubles = name.result == "f64";
-    if (name.a != "f8f6f4" && !doubles && (decoder.immediate(role::cbsz) | decoder.immediate(role::blgp)) != 0)
-        decoder.unsupported("with broadcasts");
-
     Product product{name.side, name.depth, read_factor(decoder, name, 0), read_factor(decoder, name, 1)};
     const bool narrows = name.result == "bf16f32";
     product.c = read_accumulator(decoder, role::src2, narrows ? "f32" : name.result, name.side);
@@ -189,13 +226,15 @@ bool decode_matrix(Decoder& decoder) {
                     {product.b.reg, static_cast<u8>(decoder.count(role::src1))}};
     const bool half_filled = name.result.ends_with("16") && !repeated.empty();
     decoder.operation.reach = half_filled ? Reach::mixed : Reach::wave;
-    decoder.operation.flops = 2 * name.side * name.side * name.depth;
-    decoder.operation.run = [=, mfma = name.mfma, run = product_function(product, decoder.setup.simd)](Wave& wave) {
+    decoder.operation.flops = 2 * name.side * name.side * name.depth * name.blocks;
+    const std::vector<Product> products = split_blocks(product, decoder, name);
+    decoder.operation.run = [=, mfma = name.mfma, run = product_function(products[0], decoder.setup.simd)](Wave& wave) {
         if (!mfma && wave.exec() != wave.all_lanes)
             wave.report({Rule::matrix_operands, "WMMA needs all lanes active"});
         for (const Use use : repeated)
             check_repeated(wave, use);
-        run(wave, product);
+        for (const Product& block : products)
+            run(wave, block);
     };
     return true;
 }

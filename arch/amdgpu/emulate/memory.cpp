@@ -39,7 +39,7 @@ struct MemoryName {
 
     static bool is_known(std::string_view word) {
         static constexpr std::string_view known[]{"load",     "store",  "buffer", "lds", "2addr",
-                                                  "stride64", "addtid", "async",  "to"};
+                                                  "stride64", "addtid", "async",  "to",  "from"};
         return std::find(std::begin(known), std::end(known), word) != std::end(known);
     }
 
@@ -118,7 +118,7 @@ public:
         : decoder_(decoder), info_(decoder.info), operation_(decoder.operation), scalar_(info_.unit == Unit::smem) {}
 
     Run build() {
-        if (decoder_.immediate(role::gds) != 0 || decoder_.immediate(role::tfe) != 0 || info_.from_lds)
+        if (decoder_.immediate(role::gds) != 0 || decoder_.immediate(role::tfe) != 0)
             decoder_.unsupported();
         join_queues();
         if (info_.atomic)
@@ -126,6 +126,8 @@ public:
         const MemoryName name(decoder_);
         if (info_.to_lds)
             return direct_load(name.payload);
+        if (info_.from_lds)
+            return async_store(name.payload.bytes);
         const bool loads = decoder_.contains("_load");
         const Role data = scalar_                      ? (loads ? role::sdst : role::sdata)
                           : info_.unit == Unit::buffer ? role::vdata
@@ -142,14 +144,13 @@ public:
 
 private:
     void join_queues() {
-        const auto exists = [&](Queue queue) { return decoder_.setup.facts.depths[static_cast<int>(queue)] != 0; };
         const bool only_stores = operation_.writes.empty() && !info_.to_lds;
         if (scalar_)
             operation_.joins(Queue::scalar);
-        else if (info_.to_lds && exists(Queue::async))
-            operation_.joins(Queue::async);
+        else if (decoder_.contains("_async_"))
+            operation_.joins(info_.to_lds ? Queue::async_load : Queue::async_store);
         else if (info_.unit != Unit::lds)
-            operation_.joins(only_stores && exists(Queue::store) ? Queue::store : Queue::load);
+            operation_.joins(only_stores && decoder_.setup.facts.has(Queue::store) ? Queue::store : Queue::load);
         if (info_.unit == Unit::lds || info_.unit == Unit::flat)
             operation_.joins(Queue::lds);
     }
@@ -263,21 +264,26 @@ private:
             const LaneSet lanes = wave.exec();
             Places from;
             Places to;
-            Staging staging;
             source(wave, request(wave, Lds::Kind::read, payload.bytes), from);
-            fill_gaps(from, lanes, staging);
-            target(wave, {.kind = Lds::Kind::write, .bytes = written, .lanes = lanes, .direct = true}, to);
-            if (written == 16)
-                return for_each_lane(
-                    to.present, [target_bytes = to.data.data(), source_bytes = from.data.data()](std::ptrdiff_t lane) {
-                        std::memcpy(target_bytes[lane], source_bytes[lane], 16);
-                    });
-            for (const int lane : each(to.present)) {
-                const bool negative =
-                    payload.is_signed && emulate::load<std::int8_t>(from.data[lane] + payload.bytes - 1) < 0;
-                std::memset(to.data[lane], negative ? 0xff : 0, written);
-                std::memcpy(to.data[lane], from.data[lane], payload.bytes);
+            target(wave, {.kind = Lds::Kind::write, .bytes = written, .lanes = lanes, .channel = Channel::direct_load},
+                   to);
+            copy_lanes(wave, payload.bytes, from, to);
+            for (const int lane : each(written > payload.bytes ? to.present : 0)) {
+                std::byte* rest = to.data[lane] + payload.bytes;
+                const bool negative = payload.is_signed && emulate::load<std::int8_t>(rest - 1) < 0;
+                std::memset(rest, negative ? 0xff : 0, written - payload.bytes);
             }
+        };
+    }
+
+    Run async_store(u32 bytes) const {
+        return [bytes, source = make_lds_locator(decoder_.source(role::vdata), decoder_.immediate(role::offset)),
+                target = make_locator(decoder_, bytes)](Wave& wave) {
+            Places from;
+            Places to;
+            source(wave, {.bytes = bytes, .lanes = wave.exec(), .channel = Channel::async_store}, from);
+            target(wave, request(wave, Lds::Kind::write, bytes), to);
+            copy_lanes(wave, bytes, from, to);
         };
     }
 

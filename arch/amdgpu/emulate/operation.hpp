@@ -58,8 +58,9 @@ struct Operation {
     u8 queues = 0; ///< a bit for each Queue that it joins; its writes are pending until it leaves them
     Reach reach = Reach::own;
     bool ends_block = false;
-    u32 flops = 0;  ///< of a matrix instruction
-    u64 offset = 0; ///< in the image
+    u32 flops = 0;    ///< of a matrix instruction
+    u64 constant = 0; ///< a source that is no register
+    u64 offset = 0;   ///< in the image
     SmallVector<Use, 4> reads;
     SmallVector<Use, 2> writes;
 

@@ -35,7 +35,10 @@ void count_traffic(Wave& wave, const Request& request, const Region& region, u64
 const Region& locate_lane(Wave& wave, const Request& request, u64 address, int lane, Places& places) {
     u32 bytes = has(places.partial, lane) ? places.length[lane] : request.bytes;
     // Scalar loads fetch whole dwords, so the last may stick out of a buffer that ends inside it.
-    const u32 needed = request.scalar && request.kind == Lds::Kind::read && bytes >= 4 ? bytes - 3 : bytes;
+    const u32 needed =
+        request.scalar && request.channel == Channel::instruction && request.kind == Lds::Kind::read && bytes >= 4
+            ? bytes - 3
+            : bytes;
     for (const Region& region : wave.setup.regions) {
         if (!region.holds(address, needed) || (request.kind != Lds::Kind::read && !region.writable))
             continue;
@@ -51,18 +54,23 @@ const Region& locate_lane(Wave& wave, const Request& request, u64 address, int l
     outside(wave, request, address, bytes, lane);
 }
 
+std::string_view describe(Lds::Kind kind, Channel channel) {
+    const std::array<std::string_view, channel_count> names{verb(kind), "direct load", "async store",
+                                                            kind == Lds::Kind::read ? "tensor store" : "tensor load"};
+    return names[static_cast<int>(channel)];
+}
+
 void report_race(const Wave& wave, const Request& request, const Lds::Race& race) {
-    const Wave& other = wave.group.wave(race.agent / 2);
-    const bool direct = race.agent % 2 != 0;
-    const Queue queue = direct ? other.direct_queue() : Queue::lds;
+    const Wave& other = wave.group.wave(race.agent / channel_count);
+    const auto channel = static_cast<Channel>(race.agent % channel_count);
     const bool own = &other == &wave;
-    const std::string earlier = fmt::format("{} {}", own ? "this wave's" : fmt::format("wave {}'s", other.index),
-                                            direct ? "direct load" : verb(race.kind));
-    wave.report({Rule::lds_race,
-                 fmt::format("this {} of LDS byte {} races with {}; {}",
-                             request.direct ? "direct load" : verb(request.kind), race.address, earlier,
-                             own ? "wait for that first" : "that wave must wait for it, and then both pass a barrier"),
-                 race.lane, other.issuer(queue, race.ticket), earlier});
+    const std::string earlier =
+        fmt::format("{} {}", own ? "this wave's" : fmt::format("wave {}'s", other.index), describe(race.kind, channel));
+    wave.report(
+        {Rule::lds_race,
+         fmt::format("at LDS byte {}, this {} races with {}; {}", race.address, describe(request.kind, request.channel),
+                     earlier, own ? "wait for that first" : "that wave must wait for it, and then both pass a barrier"),
+         request.scalar ? -1 : race.lane, other.issuer(other.queue_for(channel), race.ticket), earlier});
 }
 
 /// Four words of each of four lanes become four lanes of each of four words, or back.
@@ -201,14 +209,15 @@ void locate_lds(Wave& wave, const Request& request, const u32* addresses, Places
         lanes &= ~(LaneSet{1} << lane);
     }
 
-    // A wave's own LDS instructions run in order, and so do loads that share the ordinary load queue.
-    const Queue direct = wave.direct_queue();
-    wave.horizon[agent_of(wave.index, false)] = request.direct ? wave.finished(Queue::lds) : wave.ticket(Queue::lds);
-    wave.horizon[agent_of(wave.index, true)] =
-        request.direct && direct == Queue::load ? wave.ticket(direct) : wave.finished(direct);
-    const Lds::Outcome outcome = lds.touch({request.kind, agent_of(wave.index, request.direct),
-                                            wave.ticket(request.direct ? direct : Queue::lds), request.bytes, lanes,
-                                            addresses, wave.horizon, request.undefined & lanes},
+    // Within one channel a wave's accesses keep their order, except that async loads may overtake each other.
+    for (int channel = 0; channel < channel_count; ++channel)
+        wave.horizon[agent_of(wave.index) + channel] = wave.finished(wave.queue_for(Channel(channel)));
+    const Agent agent = agent_of(wave.index, request.channel);
+    const Queue queue = wave.queue_for(request.channel);
+    if (queue != Queue::async_load)
+        wave.horizon[agent] = wave.ticket(queue);
+    const Lds::Outcome outcome = lds.touch({request.kind, agent, wave.ticket(queue), request.bytes, lanes, addresses,
+                                            wave.horizon, request.undefined & lanes},
                                            alignment);
     if (outcome.race)
         report_race(wave, request, *outcome.race);
@@ -294,6 +303,21 @@ void store_registers(Wave& wave, const Payload& payload, LaneSet undefined, cons
         return for_each_lane(whole, [=](std::ptrdiff_t lane) { store<u16>(to[lane], from[lane] >> shift); });
     static constexpr std::array storers{store_words<1>, store_words<2>, store_words<3>, store_words<4>};
     storers[payload.registers() - 1](from, registers.width(payload.reg), whole, to);
+}
+
+void copy_lanes(Wave& wave, u32 bytes, Places& from, const Places& to) {
+    Staging staging;
+    fill_gaps(from, to.present, staging);
+    for (const int lane : each(from.tracked & to.present))
+        if (std::any_of(from.undefined[lane], from.undefined[lane] + bytes,
+                        [](std::byte bits) { return bits != std::byte{0}; }))
+            wave.report({Rule::undefined_value, "LDS that was never written is copied to an output", lane});
+    const auto copy = [&](auto size) {
+        for_each_lane(to.present, [size, target = to.data.data(), source = from.data.data()](std::ptrdiff_t lane) {
+            std::memcpy(target[lane], source[lane], size);
+        });
+    };
+    bytes == 16 ? copy(std::integral_constant<std::size_t, 16>{}) : copy(bytes);
 }
 
 } // namespace gemmery::amdgpu::emulate

@@ -12,8 +12,8 @@ struct Request {
     u32 bytes = 4; ///< for each lane
     LaneSet lanes = 0;
     LaneSet undefined = 0; ///< the lanes that may store never-written bits
-    bool direct = false;   ///< it is the LDS side of a direct load
-    bool scalar = false;
+    Channel channel = Channel::instruction;
+    bool scalar = false; ///< the instruction has no lanes
 };
 
 struct Places {
@@ -57,6 +57,9 @@ void load_registers(Wave& wave, const Payload& payload, LaneSet lanes, Places& p
 /// The lanes in which a store would take never-written bits from the payload.
 LaneSet undefined_lanes(Wave& wave, const Payload& payload, LaneSet lanes);
 void store_registers(Wave& wave, const Payload& payload, LaneSet undefined, const Places& places);
+
+/// From LDS to global memory, or back, for all the lanes that `to` has.
+void copy_lanes(Wave& wave, u32 bytes, Places& from, const Places& to);
 
 struct Atomic {
     using Function = u64 (*)(u64 old, u64 data, u64 other, u32 bits);

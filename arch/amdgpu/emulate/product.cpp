@@ -62,7 +62,7 @@ void split_bf16(const u32* from, float* low, float* high) {
 template <auto split> void unpack_halves(Wave& wave, const Product& product, const Factor& factor, float* table) {
     const std::ptrdiff_t used = factor.groups * product.side;
     const std::ptrdiff_t lanes = wave.lanes;
-    const u32* words = wave.registers[factor.reg];
+    const u32* words = wave.registers[factor.reg] + factor.first_lane;
     for (const float* end = table + product.depth * product.side; table != end; table += 2 * used, words += lanes)
         for (std::ptrdiff_t lane = 0; lane < used; lane += tile)
             split(words + lane, table + lane, table + used + lane);
@@ -77,7 +77,7 @@ void unpack(Wave& wave, const Product& product, const Factor& factor, float* tab
     const int groups = factor.groups;
     const int bits = factor.bits;
     const int slots = product.depth / groups;
-    const u32* registers = wave.registers[factor.reg];
+    const u32* registers = wave.registers[factor.reg] + factor.first_lane;
     for (int slot = 0; slot < slots; ++slot) {
         const u32* words = registers + slot * bits / 32 * lanes;
         const u32 shift = slot * bits % 32;
@@ -298,9 +298,33 @@ void run_f64(Wave& wave, const Product& product) {
     }
 }
 
+/// Sixteen 4x4 products. Each four lanes are a block, and each register of D is one row of them all.
+void run_small_blocks(Wave& wave, const Product& product) {
+    std::array<std::array<float, 4 * max_lanes>, 2> factors;
+    unpack<4>(wave, product, product.a, factors[0].data());
+    unpack<4>(wave, product, product.b, factors[1].data());
+    const Accumulator& c = product.c;
+    const bool integers = c.element == Element::signed_integer;
+    std::array<u32, 4 * max_lanes> sums;
+    for (int i = 0; i < 4; ++i)
+        for (int lane = 0; lane < max_lanes; ++lane) {
+            const u32 start =
+                c.reg < reg::vector ? wave.registers.scalar(c.reg) + c.constant : wave.registers[c.reg + i][lane];
+            const int row = product.a_block(lane / 4) * 4 + i;
+            const int column = product.b_lane(lane);
+            float sum = integers ? 0 : float_of(start);
+            for (int k = 0; k < product.depth; ++k)
+                sum = std::fma(factors[0][k * max_lanes + row], factors[1][k * max_lanes + column], sum);
+            sums[i * max_lanes + lane] = integers ? start + static_cast<i32>(sum) : bits_of(sum);
+        }
+    std::ranges::copy(sums, wave.registers[product.d.reg]);
+}
+
 } // namespace
 
 ProductFunction product_function(const Product& product, Simd simd) {
+    if (product.side == max_lanes)
+        return run_small_blocks;
     if (product.a.element == Element::f64)
         return Variants<Wave&, const Product&>::of<run_f64>()[simd];
     return simd == Simd::avx512 ? run_avx512 : simd == Simd::avx2 ? run_avx2 : run_baseline;

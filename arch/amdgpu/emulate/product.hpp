@@ -25,6 +25,7 @@ struct Factor {
     Element element = Element::f16;
     Minifloat format{};
     int bits = 16;
+    int first_lane = 0; ///< of its block, where an instruction has several
     int groups = 1;
     int run = 1;
     std::array<bool, 2> negated{}; ///< the even and the odd slots
@@ -47,13 +48,26 @@ struct Accumulator {
 
 /// D = A·B + C, for square matrices of `side` rows.
 struct Product {
-    int side = 16;
+    /// With several blocks, the one whose A a block uses.
+    int a_block(int block) const { return (block & -sharing) | (shared_block & (sharing - 1)); }
+    /// And the lane whose B a lane uses.
+    int b_lane(int lane) const {
+        return b_pattern == 0   ? lane
+               : b_pattern < 3  ? lane % 32 + (b_pattern - 1) * 32
+               : b_pattern == 3 ? (lane + 16) % 64
+                                : lane % 16 + (b_pattern - 4) * 16;
+    }
+
+    int side = 16; ///< for 4x4 blocks, all of them together
     int depth = 16;
     Factor a;
     Factor b;
     Accumulator c;
     Accumulator d;
 
+    int sharing = 1;      ///< 1 << cbsz
+    int shared_block = 0; ///< abid
+    int b_pattern = 0;    ///< blgp
     bool saturates = false;
     bool overlaps = false; ///< C and D share some registers, but not all
 };

@@ -30,6 +30,11 @@ public:
     u32* operator[](Reg r) { return reinterpret_cast<u32*>(values_.data()) + position(r); }
     u32& scalar(Reg r) { return reinterpret_cast<u32*>(values_.data())[r]; }
     u64 pair(Reg r) { return join(scalar(r), scalar(r + 1)); }
+    /// Up to 64 bits of the scalar registers from `first` on, as a descriptor holds them.
+    u64 bits(Reg first, u32 at, u32 count) {
+        const Reg r = first + at / 32;
+        return (pair(r) >> at % 32 | u64{scalar(r + 2)} << 1 << (63 - at % 32)) & ones(count);
+    }
     int width(Reg r) const { return r < reg::vector ? 1 : lanes_; }
     std::string_view bytes() const {
         return {reinterpret_cast<const char*>(values_.data()), values_.size() * sizeof(Line)};

@@ -7,13 +7,14 @@
 namespace gemmery::amdgpu::emulate {
 namespace {
 
-constexpr int trials = 5;
+constexpr int trials = 6;
 
-/// Zero, NaN, noise of both signs, and 1. Halves of a wave agree, as some matrix instructions require.
-u32 garbage(int trial, Reg r, int lane) {
-    const u32 noise = (r * 16U + lane % 16 + 1) * 0x9e37'79b1U;
-    const std::array<u32, trials> patterns{~0U, noise, ~noise, 1, 0};
-    return patterns[trial];
+/// The same word of another source, which no arbitrary pattern would compare equal to.
+u32 counterpart(Registers& registers, const Operation& operation, Use use, int word, int lane) {
+    for (const Use other : operation.reads)
+        if (other.first != use.first && word < other.count)
+            return registers[other.first + word][other.first < reg::vector ? 0 : lane];
+    return operation.constant >> (word % 2 * 32);
 }
 
 bool reads_undefined(Wave& wave, const Operation& operation, LaneSet lanes) {
@@ -24,12 +25,16 @@ bool reads_undefined(Wave& wave, const Operation& operation, LaneSet lanes) {
     return any != 0;
 }
 
-void fill(Registers& registers, std::span<const Use> uses, int trial) {
+void fill(Registers& registers, const Operation& operation, std::span<const Use> uses, int trial) {
     for (const Use use : uses)
         for (Reg r = use.first; r < use.end(); ++r)
             for (const int lane : each(registers.undefined_lanes(r))) {
+                const u32 noise = (r * 64U + lane + 1) * 0x9e37'79b1U;
+                const std::array<u32, trials - 1> patterns{~0U, noise, ~noise, 1, 0};
+                const u32 garbage =
+                    trial == 0 ? counterpart(registers, operation, use, r - use.first, lane) : patterns[trial - 1];
                 const u32 bits = registers.undefined_bits(r, lane);
-                registers[r][lane] = (registers[r][lane] & ~bits) | (garbage(trial, r, lane) & bits);
+                registers[r][lane] = (registers[r][lane] & ~bits) | (garbage & bits);
             }
 }
 
@@ -56,8 +61,8 @@ void run_trials(Wave& wave, const Operation& operation) {
     for_results(registers, operation, [&](u32 word, std::size_t i) { before[i] = word; });
     for (int trial = 0; trial < trials; ++trial) {
         for_results(registers, operation, [&](u32& word, std::size_t i) { word = before[i]; });
-        fill(registers, operation.reads, trial);
-        fill(registers, operation.writes, trial);
+        fill(registers, operation, operation.reads, trial);
+        fill(registers, operation, operation.writes, trial);
         operation.run(wave);
         if (trial == 0)
             for_results(registers, operation, [&](u32 word, std::size_t i) { first[i] = word; });

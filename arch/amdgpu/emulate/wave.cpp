@@ -13,10 +13,11 @@ void Wave::reset(u64 workgroup) {
     registers.reset();
     for (InFlight& queue : queues_)
         queue.issued = queue.finished = 0;
-    std::fill_n(horizon.begin(), agent_of(setup.waves, false), 0);
+    std::fill_n(horizon.begin(), agent_of(setup.waves), 0);
     scratch_.clear();
     state = State::running;
     signalled = passed = 0;
+    clock = 0;
     last_trace_ = nullptr;
     setup.enter(*this, workgroup);
 }
@@ -85,10 +86,6 @@ void Wave::wait(Queue which, u32 count) {
 const Operation* Wave::issuer(Queue which, u32 number) const {
     const InFlight& queue = queue_of(which);
     return queue.issued - number < InFlight::history ? queue.operations[number % InFlight::history] : nullptr;
-}
-
-Queue Wave::direct_queue() const {
-    return setup.facts.depths[static_cast<int>(Queue::async)] != 0 ? Queue::async : Queue::load;
 }
 
 void Wave::check_pending(const Operation& operation) const {

@@ -47,8 +47,11 @@ public:
     u32 finished(Queue queue) const { return queue_of(queue).finished; }
     /// The instruction that had a ticket, or null if that was long ago.
     const Operation* issuer(Queue queue, u32 ticket) const;
-    /// The queue of loads that go straight to LDS.
-    Queue direct_queue() const;
+    Queue queue_for(Channel channel) const {
+        constexpr std::array queues{Queue::lds, Queue::async_load, Queue::async_store, Queue::tensor};
+        const Queue queue = queues[static_cast<int>(channel)];
+        return queue == Queue::async_load && !setup.facts.has(queue) ? Queue::load : queue;
+    }
 
     /// Each lane's private memory, and after all of it, its never-written bits.
     std::span<std::byte> scratch();
@@ -65,6 +68,7 @@ public:
     const Operation* current = nullptr;
     u32 signalled = 0; ///< barriers that it has arrived at
     u32 passed = 0;    ///< and that it has left
+    u64 clock = 0;     ///< moves on only when it is read
     Horizon horizon{};
     std::vector<u32> traced_addresses; ///< only when the caller traces
 

@@ -87,8 +87,8 @@ Fault Workgroup::endless_loop() const {
 }
 
 void Workgroup::publish(const Wave& wave, u32 barrier) {
-    published_[barrier % 2][agent_of(wave.index, false)] = wave.finished(Queue::lds);
-    published_[barrier % 2][agent_of(wave.index, true)] = wave.finished(wave.direct_queue());
+    for (int channel = 0; channel < channel_count; ++channel)
+        published_[barrier % 2][agent_of(wave.index) + channel] = wave.finished(wave.queue_for(Channel(channel)));
 }
 
 void Workgroup::signal(Wave& wave) {
@@ -113,15 +113,15 @@ bool Workgroup::try_to_pass(Wave& wave) {
                      -1, other->current, fmt::format("where wave {} ended", other->index)});
         publish(*other, barrier);
     }
-    std::copy_n(published_[barrier % 2].begin(), agent_of(setup_.waves, false), wave.horizon.begin());
+    std::copy_n(published_[barrier % 2].begin(), agent_of(setup_.waves), wave.horizon.begin());
     wave.passed = barrier;
     wave.state = Wave::State::running;
     return true;
 }
 
 void Workgroup::end(Wave& wave) {
-    wave.wait(Queue::lds, 0);
-    wave.wait(wave.direct_queue(), 0);
+    for (int channel = 0; channel < channel_count; ++channel)
+        wave.wait(wave.queue_for(Channel(channel)), 0);
     wave.state = Wave::State::ended;
 }
 

@@ -58,7 +58,7 @@ private:
     std::vector<std::unique_ptr<Wave>> waves_;
     std::vector<History> histories_;
     /// By the barrier's parity, what each agent had finished when its wave arrived.
-    std::array<std::array<u32, 2 * max_waves>, 2> published_{};
+    std::array<std::array<u32, channel_count * max_waves>, 2> published_{};
     u64 executed_ = 0;
 };
 

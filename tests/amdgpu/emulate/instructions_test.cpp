@@ -107,8 +107,9 @@ TEST_SUITE("gpu") {
         CHECK(value("v_fma_mixhi_f16 v2, v3, -v4, v5 op_sel:[1,0,0] op_sel_hi:[1,0,0]", 0x4000'0000, 0x3f80'0000, 0) ==
               0xc000'bbbb);
         CHECK(value("v_perm_b32 v2, v3, v4, v5", 0x1122'3344, 0x5566'8788, 0x0d0c'0806) == 0xff00'ff22);
-        CHECK(value("v_dot2_f32_f16 v2, v3, v4, v5 neg_hi:[1,0,0]", 0x4000'3c00, 0x4400'4200, 0x3f80'0000) ==
-              0xc080'0000);
+        if (!is({"gfx1250"}))
+            CHECK(value("v_dot2_f32_f16 v2, v3, v4, v5 neg_hi:[1,0,0]", 0x4000'3c00, 0x4400'4200, 0x3f80'0000) ==
+                  0xc080'0000);
     }
 
     TEST_CASE("MODE decides on denormals and overflow") {
@@ -190,6 +191,39 @@ TEST_SUITE("gfx1100") {
 } // TEST_SUITE
 
 TEST_SUITE("gfx1250") {
+
+    TEST_CASE("an async store copies LDS to memory, and reads it until it is waited for") {
+        const std::string store = "v_xor_b32 v2, 4, v1\nglobal_store_async_from_lds_b32 v2, v1, s[6:7]\n";
+        const std::string fill = "ds_store_b32 v1, v0\n";
+        check_lanes(run(fill + "wait_lds 0\n" + store + "s_wait_asynccnt 0\n" + fill), 0,
+                    [](int lane) { return lane ^ 1; });
+        CHECK(Trial{}.run(fill + store).rule() == "lds-race");
+        CHECK(Trial{}.run(fill + "wait_lds 0\n" + store + fill).rule() == "lds-race");
+        CHECK(Trial{}.run(store).rule() == "undefined-value");
+    }
+
+    TEST_CASE("the tensor mover copies a tile, with zeros past the tensor's edges and padding in LDS") {
+        // Four rows of four dwords, of a tensor of three rows of three that lie ten apart.
+        const auto move = [](std::string_view mnemonic, int pointer, int options) {
+            return fmt::format("s_mov_b32 s12, 1\ns_mov_b32 s13, 0\ns_mov_b32 s14, s{}\ns_or_b32 s15, s{}, 0x80000000\n"
+                               "s_mov_b32 s16, 2 << 16 | {}\ns_mov_b32 s17, 3 << 16\ns_mov_b32 s18, 3 << 16\n"
+                               "s_mov_b32 s19, 4 << 16\ns_mov_b32 s20, 4\ns_mov_b32 s21, 10\ns_mov_b64 s[22:23], 0\n"
+                               "{} s[12:15], s[16:23]\n",
+                               pointer, pointer + 1, options, mnemonic);
+        };
+        const std::string fill = "v_mov_b32 v2, 99\nds_store_b32 v1, v2\nwait_lds 0\n";
+        const std::string read = "ds_load_b32 v2, v1\nwait_lds 0\nresult v2";
+        const std::string load = move("tensor_load_to_lds", 4, 1 << 20 | 1 << 22); // a dword after every four
+        const Words loaded = run(fill + load + "s_wait_tensorcnt 0\n" + read);
+        CHECK(Words(loaded.begin(), loaded.begin() + 20) ==
+              Words{0, 1, 2, 0, 99, 10, 11, 12, 0, 99, 20, 21, 22, 0, 99, 0, 0, 0, 0, 99});
+        CHECK(Trial{}.run(fill + load + read).rule() == "lds-race");
+
+        const Outcome stored = Trial{}.run("ds_store_b32 v1, v0\nwait_lds 0\n" + move("tensor_store_from_lds", 6, 0));
+        CHECK(Words(stored.out.begin() + 20, stored.out.begin() + 24) == Words{8, 9, 10, 0});
+        CHECK(stored.written.written == 36);
+        CHECK(Trial{}.run(move("tensor_load_to_lds", 4, 1 << 19)).rule() == "unsupported");
+    }
 
     TEST_CASE("s_set_vgpr_msb picks each operand's bank") {
         const Assembly code{.body = "s_set_vgpr_msb 0x40\nv_mov_b32 v2, 30\ns_set_vgpr_msb 0x80\nv_mov_b32 v2, 7\n"

@@ -203,6 +203,48 @@ TEST_SUITE("gpu") {
 
 } // TEST_SUITE
 
+TEST_SUITE("gfx950") {
+
+    TEST_CASE("blocks are separate products, unless cbsz and blgp make them share") {
+        // With K = 1, A = lane + 1 and B = lane + 100, each element of D names the lanes that it came from.
+        const auto element_of = [](std::string_view instruction, int r, int lane) {
+            const Outcome outcome =
+                Trial{}.run(fmt::format("add v2, 1, v0\nadd v3, 100, v0\nv_cvt_f32_u32 v2, v2\nv_cvt_f32_u32 v3, v3\n"
+                                        "{}\nv_cvt_u32_f32 v2, v{}\nresult v2",
+                                        instruction, 32 + r));
+            return outcome.out.at(lane);
+        };
+        const auto product = [](int a_lane, int b_lane) { return (a_lane + 1) * (b_lane + 100); };
+        CHECK(element_of("v_mfma_f32_4x4x1_16b_f32 v[32:35], v2, v3, 0", 2, 21) == product(22, 21));
+        CHECK(element_of("v_mfma_f32_4x4x1_16b_f32 v[32:35], v2, v3, 0 cbsz:2 abid:3", 2, 21) == product(30, 21));
+        CHECK(element_of("v_mfma_f32_16x16x1_4b_f32 v[32:47], v2, v3, 0", 9, 19) == product(37, 35));
+        CHECK(element_of("v_mfma_f32_16x16x1_4b_f32 v[32:47], v2, v3, 0 blgp:5", 9, 19) == product(37, 19));
+        CHECK(element_of("v_mfma_f32_32x32x1_2b_f32 v[32:63], v2, v3, 0", 21, 35) == product(45, 35));
+    }
+
+} // TEST_SUITE
+
+TEST_SUITE("gfx1250") {
+
+    TEST_CASE("the 32x16 product is two 16x16 ones") {
+        std::string body =
+            "v_and_b32 v4, 0x01010101, v0\nv_lshrrev_b32 v5, 4, v0\nadd v4, v4, v5\nadd v4, 0x7e7e7e7e, v4\n";
+        for (int r = 8; r < 32; ++r)
+            body += fmt::format("add v2, {}, v0\nv_mul_lo_u32 v{}, 0x9e3779b1, v2\n", 32 * r, r);
+        const std::string formats = "matrix_a_fmt:MATRIX_FMT_FP4 matrix_b_fmt:MATRIX_FMT_FP4";
+        const auto run = [&](const std::string& products) {
+            return Trial{}.run(body + products + "\nresult v32\nresult v39\nresult v40\nresult v47").out;
+        };
+        const Words tall = run("v_wmma_scale_f32_32x16x128_f4 v[32:47], v[8:23], v[24:31], 0, v4, v4");
+        CHECK(tall != Words(tall.size()));
+        CHECK(tall ==
+              run(fmt::format("{0} v[32:39], v[8:15], v[24:31], 0, v4, v4 {1}\n"
+                              "{0} v[40:47], v[16:23], v[24:31], 0, v4, v4 {1} matrix_a_scale:MATRIX_SCALE_ROW1",
+                              "v_wmma_scale_f32_16x16x128_f8f6f4", formats)));
+    }
+
+} // TEST_SUITE
+
 TEST_SUITE("gfx1100") {
 
     TEST_CASE("both halves of a wave must hold the same inputs") {
