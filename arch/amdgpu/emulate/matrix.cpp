@@ -160,7 +160,7 @@ void check_repeated(Wave& wave, Use use) {
     for (Reg r = use.first; r < use.end(); ++r) {
         const u32* lanes = wave.registers[r];
         for (int lane = 16; lane < wave.lanes; ++lane) {
-            const u32 garbage = wave.registers.undefined_bits(r, lane) | wave.registers.undefined_bits(r, lane % 16);
+            const u32 garbage = wave.registers.undefined_bits(r, lane % 16);
             if (((lanes[lane] ^ lanes[lane % 16]) & ~garbage) != 0)
                 wave.report({Rule::matrix_operands,
                              fmt::format("{} differs from lane {}, but every 16 lanes must hold the same A and B",

@@ -9,7 +9,6 @@ namespace {
 
 constexpr u64 own_spacing = u64{1} << 32; // Memory starts far above the few regions that we add
 constexpr u32 dynamic_stack_bytes = 16384;
-constexpr u32 preload_prologue_bytes = 256;
 constexpr u32 max_scratch_bytes = 1U << 21;
 constexpr u32 max_argument_bytes = 1U << 24;
 
@@ -201,7 +200,7 @@ void Setup::enter(Wave& wave, u64 workgroup) const {
         set(r + 1, value >> 32);
     };
     const Descriptor& descriptor = kernel.descriptor;
-    wave.pc = kernel.entry + (descriptor.preloaded_dwords != 0 ? preload_prologue_bytes : 0);
+    wave.pc = kernel.entry + (descriptor.preloaded_dwords != 0 ? chip.entry.preload_prologue_bytes : 0);
     wave.mode = {descriptor.float_mode};
     wave.mode.set(Mode::saturate_bit, 1, descriptor.fp16_overflow ? 1 : 0);
     for (Reg r = reg::scc + 1; r < reg::vector; ++r)
