@@ -43,7 +43,7 @@ struct Descriptor {
     bool dispatch_id = false;            ///< 2
     bool flat_scratch_init = false;      ///< 2
     bool private_segment_size = false;   ///< 1
-    int preloaded_dwords = 0;            ///< firmware that preloads them enters 256 bytes later
+    int preloaded_dwords = 0;            ///< firmware that preloads them skips the chip's prologue
     int preload_offset = 0;              ///< in dwords
     int user_sgprs = 0;                  ///< all of those, and any padding
 

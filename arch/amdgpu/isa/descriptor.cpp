@@ -107,6 +107,9 @@ Format::Format(const Chip& of, const Value& table) : chip(of) {
     if (const Value* lines = table.find("max_prefetch_lines"))
         max_prefetch_lines = static_cast<int>(lines->integer(0, 255));
 
+    if (const int prologue = chip.entry.preload_prologue_bytes; prologue != 0 && prologue != kernel_alignment)
+        throw bad_input(chip.table["entry"].place(), "preload_prologue_bytes must be 0 or {}", kernel_alignment);
+
     const Value& padding = table["padding"];
     padding.expect_keys({"word", "alignment", "bytes"});
     padding_word = static_cast<std::uint32_t>(padding["word"].integer(0, UINT32_MAX));

@@ -102,7 +102,7 @@ void sweep(Root& root, Decoder& decoder, Disassembly& code) {
 
 } // namespace
 
-Disassembly::Disassembly(const Chip& chip, const CodeObject& code_object) : object(code_object) {
+Disassembly::Disassembly(const Chip& of, const CodeObject& code_object) : chip(of), object(code_object) {
     std::uint64_t bytes = 0;
     std::uint64_t covered = 0;
     for (const ImageSection& section : object.sections)

@@ -35,7 +35,7 @@ struct Disassembly {
         std::uint32_t end() const { return address + size; }
     };
 
-    Disassembly(const Chip& chip, const CodeObject& code_object);
+    Disassembly(const Chip& of, const CodeObject& code_object);
 
     /// The instruction that starts at an address.
     std::optional<std::uint32_t> index_at(std::uint64_t address) const;
@@ -50,6 +50,7 @@ struct Disassembly {
         return index + 1 < sites.size() && sites[index + 1].address == sites[index].end();
     }
 
+    const Chip& chip;
     const CodeObject& object;
     std::vector<Root> roots;
     std::vector<Instruction> instructions;

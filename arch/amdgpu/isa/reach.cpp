@@ -1,7 +1,5 @@
 #include "reach.hpp"
 
-#include "descriptor.hpp"
-
 #include <algorithm>
 
 namespace gemmery::amdgpu {
@@ -65,7 +63,7 @@ private:
         };
         enter(root.address);
         if (root.kernel != nullptr && root.kernel->descriptor.preloaded_dwords != 0)
-            enter(root.address + kernel_alignment);
+            enter(root.address + code_.chip.entry.preload_prologue_bytes);
         while (!pending.empty()) {
             const std::uint32_t first = pending.back();
             pending.pop_back();

@@ -28,9 +28,10 @@ void align(std::string& code, std::size_t alignment, std::uint32_t word) {
     pad(code, (code.size() + alignment - 1) / alignment * alignment, word);
 }
 
-bool preloads(const Kernel& kernel) {
+/// Whether the first block is for firmware that cannot preload arguments, and the rest starts at a fixed place.
+bool has_prologue(const Kernel& kernel, const Chip& chip) {
     const Value* dwords = kernel.attributes.find(attribute::preloaded_dwords);
-    return dwords != nullptr && dwords->count() != 0;
+    return dwords != nullptr && dwords->count() != 0 && chip.entry.preload_prologue_bytes != 0;
 }
 
 /// The block that a direct branch goes to. An indirect one has its address in a register.
@@ -41,7 +42,8 @@ std::optional<std::size_t> direct_target(const Instruction& instruction, const I
     return static_cast<std::size_t>(target->value());
 }
 
-std::string code_of(const Kernel& kernel, const Isa& isa) {
+std::string code_of(const Kernel& kernel, const Chip& chip) {
+    const Isa& isa = chip.isa(kernel);
     std::string code;
     std::vector<std::size_t> block_starts;
     std::vector<std::pair<std::size_t, std::size_t>> branches; // where each ends, and its block
@@ -52,7 +54,7 @@ std::string code_of(const Kernel& kernel, const Isa& isa) {
             if (const auto target = direct_target(instruction, isa))
                 branches.emplace_back(code.size(), *target);
         }
-        if (block_starts.size() == 1 && preloads(kernel)) {
+        if (block_starts.size() == 1 && has_prologue(kernel, chip)) {
             align(code, kernel_alignment, gap_filler);
             if (code.size() != kernel_alignment)
                 throw bad_input("kernel {} preloads arguments, so its first block must take 4 to 256 bytes",
@@ -117,7 +119,7 @@ public:
         line("\t.amdgcn_target \"{}{}\"\n\t.amdhsa_code_object_version 5", target_prefix, target);
         Value metadata = Value::list();
         for (const Kernel& kernel : module.kernels) {
-            const Resources used = resources_of(kernel, code_of(kernel, chip_.isa(kernel)).size(), chip_);
+            const Resources used = resources_of(kernel, code_of(kernel, chip_).size(), chip_);
             write_head(kernel);
             write_code(kernel);
             write_descriptor(kernel, used);
@@ -180,7 +182,7 @@ private:
                 else
                     line("\t{:<63} {}", code, comment_text(kernel.comments.at(instruction.comment - 1)));
             }
-            if (block == 0 && preloads(kernel))
+            if (block == 0 && has_prologue(kernel, chip_))
                 line("\t.p2align 8 ; firmware that preloads the arguments enters here");
         }
         line("\t.size {0}, . - {0}", symbol);
@@ -202,7 +204,7 @@ private:
 } // namespace
 
 EncodedKernel encode_kernel(const Kernel& kernel, const Format& format) {
-    std::string code = code_of(kernel, format.chip.isa(kernel));
+    std::string code = code_of(kernel, format.chip);
     code.shrink_to_fit();
     const Resources used = resources_of(kernel, code.size(), format.chip);
     return {kernel.name, std::move(code), descriptor_bytes(used, format),

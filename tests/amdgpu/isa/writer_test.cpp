@@ -57,8 +57,11 @@ TEST_SUITE("gpu") {
             CHECK(descriptor.argument_bytes == 20);
             CHECK(descriptor.wave_size == chip().wave_size);
             CHECK(object.kernel("k").arguments->at(1).value_kind == "global_buffer");
-            const auto second = chip().isa().decode(object.image.substr(object.kernel("k").entry + 256, 8));
-            CHECK((preloaded == 0 || chip().isa().info(second->instruction.opcode).mnemonic == "s_cmp_eq_u32"));
+            const int prologue = preloaded != 0 ? chip().entry.preload_prologue_bytes : 0;
+            const auto first = chip().isa().decode(object.image.substr(object.kernel("k").entry + prologue, 8));
+            CHECK(
+                chip().isa().info(first->instruction.opcode).mnemonic.starts_with(prologue != 0 ? "s_cmp" : "s_load"));
+            CHECK((codec().print(module).find("firmware") != std::string::npos) == (prologue != 0));
         }
     }
 
