@@ -31,6 +31,7 @@ Context::Context(const Machine& target, const Vocabulary& vocabulary, const GpuP
         slots_.push_back(std::move(argument.slot));
     if (plan.delivery.preload)
         receive_preloaded();
+    emit.add_in_order(vocabulary.entry());
     for (const ArgumentSlot& slot : slots_)
         if (slot.type == ArgumentType::u32)
             load(slot.name);

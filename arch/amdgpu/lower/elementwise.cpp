@@ -12,7 +12,16 @@ Source number(double value) { return Source::of_float(static_cast<float>(value))
 /// x / (1 + 2^exponent)
 Source damped(Emitter& emit, Source x, Source exponent) {
     const Range divisor = emit.compute(Code::v_add_f32, emit.compute(Code::v_exp2_f32, exponent), number(1));
-    return apply(emit, OpKind::div, DType::f32, x, divisor);
+    return emit.compute(Code::v_mul_f32, x, emit.compute(Code::v_reciprocal_f32, divisor));
+}
+
+/// The reciprocal of a very large or small number is flushed, so it is taken of the mantissa alone.
+Source quotient(Emitter& emit, Source a, Source b) {
+    const Range inverse = emit.compute(Code::v_reciprocal_f32, emit.compute(Code::v_mantissa_f32, b));
+    const Range mantissa = emit.compute(Code::v_mul_f32, emit.compute(Code::v_mantissa_f32, a), inverse);
+    const Int above(emit, emit.compute(Code::v_exponent_f32, a));
+    const Int below(emit, emit.compute(Code::v_exponent_f32, b));
+    return emit.compute(Code::v_scale_f32, mantissa, above - below);
 }
 
 /// (1 + tanh u) / 2 is 1 / (1 + e^-2u).
@@ -42,7 +51,7 @@ Source apply(Emitter& emit, OpKind kind, DType type, Source a, Source b) {
     switch (kind) {
     case OpKind::cast: return a;
     case OpKind::relu: return emit.compute(code_of(OpKind::max, type), a, 0);
-    case OpKind::div: return emit.compute(Code::v_mul_f32, a, emit.compute(Code::v_reciprocal_f32, b));
+    case OpKind::div: return quotient(emit, a, b);
     case OpKind::exp: return emit.compute(Code::v_exp2_f32, emit.compute(Code::v_mul_f32, a, number(log2_e)));
     case OpKind::silu: return damped(emit, a, emit.compute(Code::v_mul_f32, a, number(-log2_e)));
     case OpKind::gelu: return gelu(emit, a);

@@ -34,6 +34,15 @@ Emitter::Emitter(const Vocabulary& words) : vocabulary(words), chip(words.chip) 
     start_block();
 }
 
+void Emitter::add_in_order(std::span<const Instruction> instructions) {
+    if (instructions.empty())
+        return;
+    kernel_.blocks[current_].keep_order = true;
+    for (const Instruction& instruction : instructions)
+        add(instruction);
+    start_block();
+}
+
 Range Emitter::virtual_register(Space space, int count, int alignment, std::string name) {
     if (kernel_.virtuals.size() == most_virtuals)
         throw bad_input("the kernel would be too long; use a smaller tile, or list an intermediate as an output");

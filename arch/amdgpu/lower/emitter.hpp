@@ -55,6 +55,8 @@ public:
     Instruction& add(Code code) { return add(vocabulary[code]); }
     Instruction& add(const BufferAccess& access) { return add(lower(vocabulary, access)); }
     Instruction& add(const GlobalAccess& access) { return add(lower(vocabulary, access)); }
+    /// The scheduler leaves them, and the rest of their block, as they are.
+    void add_in_order(std::span<const Instruction> instructions);
     /// A comment for the next instruction.
     void note(std::string comment);
 

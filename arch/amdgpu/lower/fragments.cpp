@@ -53,7 +53,7 @@ void multiply_step(Emitter& emit, const ProductPlan& product, const RegisterTile
                 put(instruction, role::src0, a[i].slice(fold * a_registers, a_registers));
                 put(instruction, role::src1, b[j].slice(fold * b_registers, b_registers));
                 put(instruction, role::src2, sums.at(i, j));
-                if (matrix.scale_block != 0) {
+                if (!operands.scales[0].empty()) {
                     put(instruction, role::scale_src0, operands.scales[0][i]);
                     put(instruction, role::scale_src1, operands.scales[1][j]);
                 }
@@ -102,8 +102,9 @@ StepOperands ProductTiles::make_operands() {
             else
                 operands.values[source.side].push_back(emit.vgprs(tile.stream.fragment.registers()));
     }
+    const bool takes_scales = emit.vocabulary.matrix(*product_.tuning.matrix).find(role::scale_src0) != nullptr;
     for (int side = 0; side < 2; ++side)
-        if (product_.problem.scaled() && operands.scales[side].empty()) {
+        if (takes_scales && operands.scales[side].empty()) {
             constexpr std::int32_t four_ones = 0x7f7f7f7f; // in E8M0
             operands.scales[side].assign(counts[side], emit.first_bank_vgpr());
             emit.move(operands.scales[side][0], four_ones);

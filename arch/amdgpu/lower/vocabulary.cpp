@@ -40,11 +40,12 @@ std::vector<std::optional<std::string>> read_widths(const Value& transfer) {
     return lines;
 }
 
-std::string example_of(const MatrixInstruction& matrix) {
+std::string example_of(const MatrixInstruction& matrix, const Value& always_scaled) {
+    const Value* stand_in = always_scaled.find(matrix.mnemonic);
     const std::string result = registers('v', 0, matrix.d_layout.registers());
-    return fmt::format("{} {}, {}, {}, {}{} {}", matrix.mnemonic, result,
+    return fmt::format("{} {}, {}, {}, {}{} {}", stand_in != nullptr ? stand_in->text() : matrix.mnemonic, result,
                        registers('v', 32, matrix.a_layout.registers()), registers('v', 64, matrix.b_layout.registers()),
-                       result, matrix.scale_block != 0 ? ", v96, v97" : "", matrix.modifiers);
+                       result, matrix.scale_block != 0 || stand_in != nullptr ? ", v96, v97" : "", matrix.modifiers);
 }
 
 OperandRules read_operand_rules(const Value& table) {
@@ -77,6 +78,12 @@ CacheBits read_cache_bits(const Value& table) {
 Vocabulary::Vocabulary(const Chip& facts, const Value& generator)
     : chip(facts), operands(read_operand_rules(generator["operands"])), cache(read_cache_bits(generator["cache"])),
       transfers_(transfer_names.size()), matrices_(facts.matrix.size()) {
+    const Value& errata = generator["errata"];
+    errata.expect_keys({"entry", "always_scaled"});
+    entry_.place = errata.place();
+    for (const Value& line : errata["entry"].items())
+        entry_.lines.emplace_back(line.text());
+
     const Value& instructions = generator["instructions"];
     instructions.expect_keys(code_names);
     codes_.place = instructions.place();
@@ -96,7 +103,7 @@ Vocabulary::Vocabulary(const Chip& facts, const Value& generator)
             transfers_[kind].lines = read_widths(*transfer);
         }
     for (std::size_t index = 0; index < chip.matrix.size(); ++index)
-        matrices_[index].lines = {example_of(chip.matrix[index])};
+        matrices_[index].lines = {example_of(chip.matrix[index], errata["always_scaled"])};
 }
 
 const Instruction& Vocabulary::transfer(Transfer kind, int bytes) const {
@@ -105,14 +112,16 @@ const Instruction& Vocabulary::transfer(Transfer kind, int bytes) const {
     if (index >= batch.lines.size() || !batch.lines[index])
         throw bad_input("{} has no {} that is {} bytes wide", chip.processor,
                         transfer_names[static_cast<std::size_t>(kind)], bytes);
-    return get(batch, index);
+    return parsed(batch)[index];
 }
 
 const Instruction& Vocabulary::matrix(const MatrixInstruction& instruction) const {
-    return get(matrices_[&instruction - chip.matrix.data()], 0);
+    return parsed(matrices_[&instruction - chip.matrix.data()])[0];
 }
 
-const Instruction& Vocabulary::get(const Batch& batch, std::size_t index) const {
+std::span<const Instruction> Vocabulary::parsed(const Batch& batch) const {
+    if (batch.lines.empty())
+        return {};
     std::call_once(batch.once, [&] {
         std::string text;
         for (const std::optional<std::string>& line : batch.lines)
@@ -125,7 +134,7 @@ const Instruction& Vocabulary::get(const Batch& batch, std::size_t index) const 
         for (const std::optional<std::string>& line : batch.lines)
             batch.parsed.push_back(line ? *next++ : Instruction{});
     });
-    return batch.parsed[index];
+    return batch.parsed;
 }
 
 } // namespace gemmery::amdgpu

@@ -20,6 +20,7 @@ namespace gemmery::amdgpu {
     X(v_shift_left) X(v_shift_right) X(v_shift_left_or) X(v_field) X(v_signed_field) X(v_align) X(v_permute_bytes) \
     X(v_min) X(v_max) X(v_select) X(v_equal) X(v_less) X(v_below) \
     X(v_add_f32) X(v_sub_f32) X(v_mul_f32) X(v_fma_f32) X(v_min_f32) X(v_max_f32) X(v_exp2_f32) X(v_reciprocal_f32) \
+    X(v_mantissa_f32) X(v_exponent_f32) X(v_scale_f32) \
     X(v_round_f32) X(v_unordered_f32) X(v_add_f64) X(v_sub_f64) X(v_mul_f64) X(v_min_f64) X(v_max_f64) X(v_round_f64) \
     X(v_smaller_f64) X(v_differs_f64) \
     X(v_f16_from_f32) X(v_f32_from_f16) X(v_f32_from_f64) X(v_f32_from_i32) X(v_f64_from_f32) X(v_f64_from_i32) \
@@ -68,10 +69,12 @@ public:
     Vocabulary(const Chip& facts, const Value& generator);
 
     bool has(Code code) const { return codes_.lines[static_cast<std::size_t>(code)].has_value(); }
-    const Instruction& operator[](Code code) const { return get(codes_, static_cast<std::size_t>(code)); }
+    const Instruction& operator[](Code code) const { return parsed(codes_)[static_cast<std::size_t>(code)]; }
     /// Throws if the chip has none of that width.
     const Instruction& transfer(Transfer kind, int bytes) const;
     const Instruction& matrix(const MatrixInstruction& instruction) const;
+    /// What every kernel starts with, as it stands.
+    std::span<const Instruction> entry() const { return parsed(entry_); }
 
     const Chip& chip;
     OperandRules operands;
@@ -86,8 +89,9 @@ private:
         mutable std::vector<Instruction> parsed;
     };
 
-    const Instruction& get(const Batch& batch, std::size_t index) const;
+    std::span<const Instruction> parsed(const Batch& batch) const;
 
+    Batch entry_;
     Batch codes_;
     std::deque<Batch> transfers_; ///< by kind, then by bytes
     std::deque<Batch> matrices_;

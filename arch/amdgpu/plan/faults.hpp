@@ -15,9 +15,11 @@ public:
 
     template <typename... Args> void add(std::string_view parameter, fmt::format_string<Args...> text, Args&&... args) {
         ++count_;
-        if (detail_ == Detail::explain)
-            diagnostics_.push_back(
-                {.message = fmt::format(text, std::forward<Args>(args)...), .rule = std::string(parameter)});
+        if (detail_ == Detail::count)
+            return;
+        std::string message = fmt::format(text, std::forward<Args>(args)...);
+        if (diagnostics_.empty() || diagnostics_.back().message != message) // both operands may have one fault
+            diagnostics_.push_back({.message = std::move(message), .rule = std::string(parameter)});
     }
 
     bool any() const { return count_ != 0; }

@@ -27,8 +27,8 @@ int vgpr_limit(const Chip& chip, int waves, int agprs) {
 void check_resources(const Chip& chip, const Resources& resources, Faults& faults) {
     if (resources.lds_bytes > chip.lds.bytes)
         faults.add("DepthU",
-                   "the tile needs {} bytes of LDS and {} has {}; lower DepthU or the tile of MatrixInstruction, or "
-                   "set 1LDSBuffer=1",
+                   "the tile needs {} bytes of LDS and {} has {}; lower DepthU or the tile of MatrixInstruction, and "
+                   "leave 1LDSBuffer open",
                    resources.lds_bytes, chip.processor, chip.lds.bytes);
     const int limit = vgpr_limit(chip, resources.waves, resources.agprs);
     if (resources.vgprs > limit)

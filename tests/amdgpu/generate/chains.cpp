@@ -6,6 +6,8 @@
 
 #include <gemmery/core/program_file.hpp>
 
+#include <cmath>
+
 namespace gemmery::test {
 namespace {
 
@@ -59,6 +61,16 @@ TEST_CASE("a chain refuses the settings that it cannot honour") {
     for (const std::string_view setting :
          {"GlobalSplitU=2", "PrefetchGlobalRead=2", "PrefetchLocalRead=1", "1LDSBuffer=0", "DirectToLds=1"})
         CHECK(refusal_of(program, setting).at(0).rule == setting.substr(0, setting.find('=')));
+}
+
+TEST_CASE("division is right over the whole range of f32") {
+    ProgramBuilder b("quotient");
+    b.output(b.div(b.input("a", {1, 6}, DType::f32), b.input("b", {1, 6}, DType::f32)), "o", DType::f32);
+    const RunOptions options{.inputs = {{"a", {{1, 6}, {0x1p127, 0x1p-140, 0, 1, 0x1p100, 3}}},
+                                        {"b", {{1, 6}, {0x1p127, 0x1p-141, 0x1p-140, 0, 0x1p-100, INFINITY}}}},
+                             .keep = {"o"}};
+    CHECK(check_program(b.build(), "", options).tensors["o"].values ==
+          std::vector<double>{1, 2, 0, INFINITY, INFINITY, 0});
 }
 
 TEST_CASE("random programs are right in any tile") {

@@ -208,6 +208,14 @@ TEST_SUITE("gfx950") {
 }
 
 TEST_SUITE("gfx1250") {
+    TEST_CASE("kernels work around the chip's errata") {
+        const Compiled compiled = compile(target(), gemm_program("--a_type f4 --b_type f4"));
+        const std::string text = target().codec()->print(compiled.module);
+        CHECK(text.find("global_prefetch_b8") < text.find("global_load"));
+        CHECK(text.find("\tv_wmma_scale_f32_16x16x128_f8f6f4") != std::string::npos);
+        CHECK(text.find("\tv_wmma_f32_16x16x128_f8f6f4") == std::string::npos);
+    }
+
     TEST_CASE("a tile can use more than 256 VGPRs") {
         const std::string tile = "MatrixInstruction=16,16,32,1,1,8,8,2,2 DepthU=128";
         CHECK(plan_of("", tile)["resources"]["vgprs"].integer() > 512);
