@@ -57,6 +57,7 @@ Status report_job(const Session& session, const Job& job, const std::string& pat
                          .module = compiled.module,
                          .estimate = estimate(target, job.program, compiled, most_spans),
                          .findings = check(compiled.module, target),
+                         .program = &job.program,
                          .plan = compiled.plan.get()},
                         path, result);
 }
@@ -76,6 +77,8 @@ Status report_file(const Session& session, const std::string& path, ReportOption
     Module module = input.read();
     Memory memory;
     std::vector<Launch> launches;
+    if (options.launch.given() && options.launch.kernel().empty())
+        throw bad_input("--grid and --block describe a launch, so name its kernel with --kernel");
     if (options.launch.given())
         launches.push_back(options.launch.prepare(executor_of(target), input.file, memory));
     if (!options.launch.kernel().empty())

@@ -38,9 +38,9 @@ Footprint footprint_of(const Chip& chip, const Kernel& kernel, const Launch* lau
 
 void add_occupancy(KernelEstimate& estimate, const Footprint& footprint, const Occupancy& occupancy) {
     const auto add = [&](std::string name, double room) { estimate.occupancy.push_back({std::move(name), room}); };
-    add(fmt::format("{} vector registers", footprint.vgprs), occupancy.by_registers);
+    add(fmt::format("{} VGPRs", footprint.vgprs), occupancy.by_registers);
     if (footprint.lds_bytes > 0)
-        add(fmt::format("{} bytes of LDS", footprint.lds_bytes), occupancy.by_lds);
+        add(fmt::format("{:.4g} KiB of LDS", footprint.lds_bytes / 1024.0), occupancy.by_lds);
     add(fmt::format("{} wave{}", footprint.waves, footprint.waves == 1 ? "" : "s"), occupancy.by_waves);
     std::ranges::stable_sort(estimate.occupancy, {}, &Quantity::value);
 }
@@ -151,9 +151,8 @@ private:
         for (const auto& [name, cycles] : time.bounds)
             estimate.bounds.push_back({std::string(name), std::round(cycles)});
         std::ranges::stable_sort(estimate.bounds, std::greater{}, &Quantity::value);
-        estimate.figures = {{"workgroups", load.workgroups},
-                            {"rounds", time.rounds},
-                            {"% of the last round filled", 100 * time.last_round}};
+        estimate.figures = {
+            {"workgroups", load.workgroups}, {"rounds", time.rounds}, {"% of the last round", 100 * time.last_round}};
     }
 
     void add_conflicts(KernelEstimate& estimate, const Module& module, const Kernel& kernel, const Path& path,

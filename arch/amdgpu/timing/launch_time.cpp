@@ -28,11 +28,12 @@ LaunchTime time_launch(const TimingFacts& facts, const LaunchLoad& load) {
                   facts.exposure * time.rounds * (wave.alone - wave.matrix);
     const double places = static_cast<double>(device.units) * load.occupancy;
     time.last_round = load.workgroups / places - (time.rounds - 1);
+    const double busiest = std::max({wave.matrix, wave.valu, wave.lds, wave.vector_memory});
     time.bounds = {{{"matrix unit", waves * wave.matrix},
-                    {"vector ALU", waves * wave.valu},
+                    {facts.matrix_takes_valu ? "matrix and vector ALU" : "vector ALU", waves * wave.valu},
                     {"LDS", waves * wave.lds},
                     {"vector memory", waves * wave.vector_memory},
-                    {"latency of a wave", time.rounds * wave.alone},
+                    {"latency", time.rounds * std::max(wave.alone - busiest, 0.0)},
                     {"L2 bandwidth", cache},
                     {"memory bandwidth", memory},
                     {"launch", static_cast<double>(facts.launch_clocks)}}};

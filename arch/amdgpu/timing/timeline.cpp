@@ -7,6 +7,7 @@ namespace gemmery::amdgpu::timing {
 namespace {
 
 constexpr int warm_up_trips = 8;
+constexpr std::string_view issuing = "issuing other work";
 
 template <typename Visit>
 void run_path(WaveClock& clock, const Kernel& kernel, const Path& path, const Profile* profile, Visit visit) {
@@ -36,12 +37,12 @@ Timeline record_timeline(WaveClock& clock, const Codec& codec, const Kernel& ker
     std::map<std::string_view, std::int64_t> stalls;
     run_path(clock, kernel, path, profile, [&](const Instruction& instruction, WaveClock::Issue issue) {
         if (issue.resource == Resource::matrix && issue.stall == 0 && issue.start > explained)
-            std::tie(issue.stall, issue.stall_cause) = std::pair(issue.start - explained, "issuing other work");
+            std::tie(issue.stall, issue.stall_cause) = std::pair(issue.start - explained, issuing);
         if (issue.resource == Resource::matrix || issue.stall > 0)
             explained = issue.start + (issue.resource == Resource::matrix ? issue.length : 0);
         const auto track = static_cast<std::uint32_t>(issue.resource);
         timeline.tracks[track].busy += issue.length;
-        if (issue.stall > 0)
+        if (issue.stall > 0 && issue.stall_cause != issuing)
             stalls[issue.stall_cause] += issue.stall;
         if (timeline.spans.size() == most_spans)
             ++timeline.spans_left_out;
@@ -50,6 +51,13 @@ Timeline record_timeline(WaveClock& clock, const Codec& codec, const Kernel& ker
                                       issue.stall, std::string(issue.stall_cause)});
     });
     timeline.cycles = clock.now() - begin;
+    // Whatever else keeps the matrix unit idle in a loop is the time that other instructions take to issue.
+    const std::int64_t matrix = timeline.tracks[static_cast<std::size_t>(Resource::matrix)].busy;
+    std::int64_t rest = timeline.cycles - matrix;
+    for (const auto& [cause, cycles] : stalls)
+        rest -= cycles;
+    if (path.loops && matrix > 0 && rest > 0)
+        stalls[issuing] = rest;
     for (const auto& [cause, cycles] : stalls)
         timeline.stalls.push_back({std::string(cause), static_cast<double>(cycles)});
     std::ranges::stable_sort(timeline.stalls, std::greater{}, &Quantity::value);

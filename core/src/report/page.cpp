@@ -2,9 +2,12 @@
 
 #include "charts.hpp"
 
+#include <gemmery/builder.hpp>
 #include <gemmery/core/allocate.hpp>
 #include <gemmery/core/json.hpp>
 #include <gemmery/modes.hpp>
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <ranges>
@@ -79,7 +82,7 @@ void add_kernel(Html& html, const Report& report, const KernelEstimate& estimate
     html.add("</section>\n<div class=cards>");
     add_bars(html, "Stalls", estimate.timeline.stalls, "Cause", "Cycles");
     add_bars(html, "What bounds the launch", estimate.bounds, "Resource", "Cycles");
-    add_bars(html, "Occupancy", estimate.occupancy, "Limit", "Workgroups per unit");
+    add_bars(html, "Occupancy of a compute unit", estimate.occupancy, "Workgroup", "Room for");
     html.add("</div><div class=cards>");
     const auto kernel = std::ranges::find(report.module.kernels, estimate.kernel, &Kernel::name);
     if (kernel != report.module.kernels.end() && !estimate.register_files.empty())
@@ -151,9 +154,13 @@ std::string to_html(const Report& report) {
              "<meta name=viewport content='width=device-width, initial-scale=1'>\n<title>{}</title><style>",
              report.title);
     html.add_trusted(style_sheet);
-    html.add(
-        "</style>\n<h1>{}</h1><p class=faint>On {}. Every cycle here is a model's estimate, not a measurement.</p>\n",
-        report.title, report.target.name());
+    html.add("</style>\n<h1>{} on {}</h1><p class=faint>", report.title, report.target.name());
+    if (report.program != nullptr)
+        for (const Tensor& tensor : report.program->tensors)
+            if (tensor.in_memory())
+                html.add("{} {} {} · ", tensor.name, fmt::format("{}", fmt::join(shape_of(tensor), "×")),
+                         name_of(tensor.dtype));
+    html.add("Cycles are a model's estimate, not a measurement.</p>\n");
     if (report.estimate.kernels.size() > 1 && !report.estimate.kernels.front().bounds.empty())
         html.add("<p>{} launches take {} cycles in all.</p>", report.estimate.kernels.size(),
                  readable(report.estimate.cycles));

@@ -43,6 +43,17 @@ TEST_SUITE("gfx950") {
         CHECK(trip_of(repeat(16, add) + repeat(16, mfma)).cycles == bare + 16 * 4);
     }
 
+    TEST_CASE("the matrix work and the stalls of a trip add up to its length") {
+        const Timeline trip = trip_of(mfma + repeat(9, "v_add_u32 v20, v21, v22") +
+                                      "ds_read_b32 v9, v8\ns_waitcnt lgkmcnt(0)\ns_barrier\n");
+        double total = static_cast<double>(trip.tracks.front().busy);
+        for (const Quantity& stall : trip.stalls)
+            total += stall.value;
+        CHECK(total == trip.cycles);
+        CHECK(stalled_by(trip, "LDS latency") == 96 - 4);
+        CHECK(stalled_by(trip, "issuing other work") >= 6 * 4);
+    }
+
     TEST_CASE("a counted wait lets younger loads stay in flight") {
         const std::string load = "global_load_dword v20, v[22:23], off\n";
         const Timeline drained = trip_of(load + "s_waitcnt vmcnt(0)\n" + repeat(64, mfma));

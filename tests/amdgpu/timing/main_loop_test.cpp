@@ -74,7 +74,7 @@ int mca_cycles(const Gemm& gemm, bool only_matrix) {
         if (!only_matrix || info(instruction).unit == Unit::matrix)
             text += test::target().codec()->print(gemm.kernel(), instruction) + "\n";
     const test::ScratchDirectory scratch;
-    const std::string output = test::shell(fmt::format("llvm-mca-22 -mtriple=amdgcn -mcpu={} -iterations=20 '{}' 2>&1",
+    const std::string output = test::shell(fmt::format("llvm-mca-22 -mtriple=amdgcn -mcpu={} '{}' 2>&1",
                                                        chip().processor, scratch.write("loop.s", text)))
                                    .output;
     const std::string_view label = "Total Cycles:";

@@ -16,6 +16,33 @@ constexpr std::string_view faulty_loop = "top:\r\n"
                                          "  s_cbranch_scc1 top\r\n"
                                          "  s_endpgm";
 
+/// Every lane reads the same bank, as often as the argument says.
+constexpr std::string_view strided_reads = R"(.amdgcn_target "amdgcn-amd-amdhsa--gfx950"
+.globl walk
+.type walk,@function
+walk:
+  s_load_dword s2, s[0:1], 0
+  v_lshlrev_b32 v1, 8, v0
+  s_waitcnt lgkmcnt(0)
+.Ltop:
+  ds_read_b32 v2, v1
+  s_sub_u32 s2, s2, 1
+  s_waitcnt lgkmcnt(0)
+  s_cmp_eq_u32 s2, 0
+  s_cbranch_scc0 .Ltop
+  s_endpgm
+.rodata
+.p2align 6
+.amdhsa_kernel walk
+  .amdhsa_user_sgpr_kernarg_segment_ptr 1
+  .amdhsa_kernarg_size 4
+  .amdhsa_group_segment_fixed_size 16384
+  .amdhsa_next_free_vgpr 4
+  .amdhsa_next_free_sgpr 4
+  .amdhsa_accum_offset 4
+.end_amdhsa_kernel
+)";
+
 /// What the browser makes of a page, as JSON.
 Value inspect(const ScratchDirectory& scratch, const std::string& page, bool dark) {
     constexpr std::string_view probe = R"(<script>
@@ -69,6 +96,28 @@ TEST_SUITE("gfx950") {
         CHECK_FALSE(std::filesystem::exists(scratch.path("page.html")));
         CHECK(gemmery(fmt::format("report {0} --target gfx950 -o {0} 2>&1", source)).status == 2);
         CHECK(read_file(source) == faulty_loop);
+    }
+
+    TEST_CASE("with a launch, a foreign kernel's trips are counted and its conflicts found") {
+        const ScratchDirectory scratch;
+        const std::string source = scratch.write("walk.s", strided_reads);
+        const auto report = [&](int trips) {
+            const CommandResult run =
+                gemmery(fmt::format("report '{}' --json --kernel walk --grid 1 --block 64 --arg u32:{} -o '{}'", source,
+                                    trips, scratch.path("page.html")));
+            REQUIRE(run.status == 0);
+            return parse_json({"report", run.output});
+        };
+        const Value few = report(10);
+        const Value& kernel = few["kernels"].items().front();
+        REQUIRE(kernel["conflicts"].items().size() == 1);
+        const Value& conflict = kernel["conflicts"].items().front();
+        CHECK(conflict["where"].text() == "line 9");
+        CHECK(conflict["executions"].integer() == 10);
+        CHECK(conflict["slowdown"].number() == 32);
+        CHECK(conflict["in_main_loop"].boolean());
+        CHECK(report(110)["cycles"].integer() - few["cycles"].integer() >=
+              100 * kernel["timeline"]["cycles"].integer());
     }
 
     TEST_CASE("a browser shows a foreign kernel's report, light and dark" * doctest::skip(no_browser)) {

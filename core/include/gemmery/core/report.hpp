@@ -24,7 +24,8 @@ struct Report {
     const Estimate& estimate;
     std::span<const Finding> findings;
     const SourceFile* source = nullptr; ///< that the module was read from
-    const Plan* plan = nullptr;         ///< that it was compiled from
+    const Program* program = nullptr;   ///< or that it was compiled from
+    const Plan* plan = nullptr;
 };
 
 /// One page that needs no script and no other file.
