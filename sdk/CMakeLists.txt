@@ -5,6 +5,4 @@ target_include_directories(gemmery_sdk PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_
 target_compile_features(gemmery_sdk PUBLIC cxx_std_20)
 target_link_libraries(gemmery_sdk PUBLIC fmt::fmt Threads::Threads)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/launcher/CMakeLists.txt)
-  add_subdirectory(launcher)
-endif()
+add_subdirectory(launcher)

@@ -20,7 +20,7 @@ Command run_command(Parser& program);
 Command check_command(Parser& program);
 Command exec_command(Parser& program);
 Command time_command(Parser& program);
-[[gnu::weak]] Command report_command(Parser& program);
+Command report_command(Parser& program);
 Command library_command(Parser& program);
 Command plugin_command(Parser& program);
 

@@ -23,8 +23,7 @@ Status dispatch(int argc, char** argv) {
     std::vector<Command> commands;
     for (const auto declare : {targets_command, plan_command, compile_command, run_command, check_command, exec_command,
                                time_command, report_command, library_command, plugin_command})
-        if (declare != nullptr)
-            commands.push_back(declare(program));
+        commands.push_back(declare(program));
 
     CommonOptions options;
     if (!line.parse(argc, argv, options))

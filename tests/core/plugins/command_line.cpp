@@ -94,8 +94,8 @@ TEST_CASE("a sibling from `plugin new` passes `plugin test`, and nothing is over
 }
 
 TEST_CASE("each command's help has an example") {
-    for (const char* command :
-         {"", "targets", "plan", "compile", "run", "check", "exec", "time", "library", "plugin new", "plugin test"})
+    for (const char* command : {"", "targets", "plan", "compile", "run", "check", "exec", "time", "report", "library",
+                                "plugin new", "plugin test"})
         CHECK_SAYS(test::gemmery(fmt::format("{} --help", command)).output,
                    fmt::format("Example:\n  gemmery {}", command));
     CHECK_SAYS(test::gemmery("--version").output, "gemmery 0.");
