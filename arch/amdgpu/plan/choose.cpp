@@ -73,6 +73,8 @@ public:
     void visit(const CostModel& model, const MatrixInstruction& matrix, const Option& option, int depth,
                const Splits& choices) {
         const Trip ideal = model.ideal_trip(option.tiling, depth);
+        if (ideal.occupancy == 0)
+            return;
         std::optional<Candidate> candidate;
         for (const int splits : choices) {
             if (model.at_least(option.floor, splits) >= bar() || model.cost(ideal, splits).clocks >= bar())
@@ -118,8 +120,9 @@ std::vector<Candidate> choose(const ProductRequest& request, std::size_t count) 
     std::vector<Option> options;
     for (int index = 0; index < std::ssize(instructions); ++index) {
         const CostModel& model = models.emplace_back(request.machine.timing, request.problem, *instructions[index]);
+        const int shallowest = depths(request, *instructions[index])[0];
         for (const Tiling& tiling : tilings(request, *instructions[index])) {
-            Option option{.floor = model.floor(tiling), .instruction = index, .tiling = tiling};
+            Option option{.floor = model.floor(tiling, shallowest), .instruction = index, .tiling = tiling};
             for (const int parts : splits)
                 option.least = std::min(option.least, model.at_least(option.floor, parts));
             options.push_back(option);

@@ -54,13 +54,22 @@ double CostModel::alone(const Trip& trip, int barriers, bool reads_ahead) const 
            slots * facts_.clocks_per_slot;
 }
 
+/// With one buffer in LDS, and registers only for the sums and one set of fragments.
+int CostModel::ideal_occupancy(const Tiling& tiling, int depth) const {
+    const auto [along0, along1] = tiling.fragments;
+    const double tile_bytes = depth * (tiling.extent(0) * row_bytes_[0] + tiling.extent(1) * row_bytes_[1]);
+    if (tile_bytes > chip_.lds.bytes)
+        return 0;
+    const double fragment_bytes = matrix_.k * (along0 * fragment_bytes_[0] + along1 * fragment_bytes_[1]);
+    const int vgprs =
+        along0 * along1 * matrix_.d_layout.registers() + static_cast<int>(fragment_bytes / 4 / chip_.wave_size);
+    return chip_.occupancy({tiling.wave_count(), vgprs, static_cast<int>(tile_bytes)}).workgroups();
+}
+
 Trip CostModel::ideal_trip(const Tiling& tiling, int depth) const {
     Trip trip = ideal_work(tiling, depth);
-    const int sums = tiling.fragments[0] * tiling.fragments[1] * matrix_.d_layout.registers();
-    const double tile_bytes = depth * (tiling.extent(0) * row_bytes_[0] + tiling.extent(1) * row_bytes_[1]);
     trip.depth = depth;
-    trip.occupancy =
-        chip_.occupancy({tiling.wave_count(), sums, static_cast<int>(std::min(tile_bytes, 1e9))}).workgroups();
+    trip.occupancy = ideal_occupancy(tiling, depth);
     trip.alone = alone(trip, 1, true);
     return trip;
 }
@@ -126,22 +135,24 @@ Cost CostModel::cost(const Trip& trip, int splits) const {
     return {time.cycles + split_overhead(splits), time.tightest().name};
 }
 
-/// As if the work were spread perfectly, and no tile of K were cut short.
-Floor CostModel::floor(const Tiling& tiling) const {
+/// As if the work were spread perfectly.
+Floor CostModel::floor(const Tiling& tiling, int depth) const {
     const DeviceFacts& device = chip_.device;
     const timing::LaunchLoad load = without_loop(tiling);
-    const Trip work = ideal_work(tiling, static_cast<double>(problem_.k));
+    const Trip work = ideal_work(tiling, std::ceil(static_cast<double>(problem_.k) / depth) * depth);
     const double waves = load.workgroups * load.waves_per_group / (device.units * device.simds_per_unit);
     const double throughput = timing::overlapped(
         facts_, waves * std::max(work.matrix, work.valu + load.wave.valu), waves * work.lds, waves * work.vector_memory,
         load.cache_bytes / device.cache_bytes_per_clock, load.memory_bytes / device.memory_bytes_per_clock);
-    return {throughput, load.wave.alone, timing::overlapped(facts_, work.matrix, work.lds, work.vector_memory)};
+    const double rounds = std::ceil(load.workgroups / device.units / std::max(ideal_occupancy(tiling, depth), 1));
+    return {throughput, load.wave.alone, rounds, timing::overlapped(facts_, work.matrix, work.lds, work.vector_memory)};
 }
 
 double CostModel::at_least(const Floor& floor, int splits) const {
     constexpr double rounding = 1 - 1e-9;
-    return rounding * (facts_.launch_clocks + std::max(floor.throughput, floor.ends + floor.loop / splits) +
-                       facts_.exposure * floor.ends + split_overhead(splits));
+    const double latency = floor.rounds * (floor.ends + floor.loop / splits);
+    return rounding * (facts_.launch_clocks + std::max(floor.throughput, latency) +
+                       facts_.exposure * floor.rounds * floor.ends + split_overhead(splits));
 }
 
 /// The partial sums are written, and a second kernel reads them a few at a time.

@@ -27,8 +27,9 @@ struct Trip {
 /// What a tiling costs at the least, whatever its depth.
 struct Floor {
     double throughput = 0;
-    double ends = 0; ///< of one wave, before and after its loop
-    double loop = 0; ///< of one wave over all of K
+    double ends = 0;   ///< of one wave, before and after its loop
+    double rounds = 1; ///< without splits
+    double loop = 0;   ///< of one wave over all of K
 };
 
 /// The estimator's model, with formulas in place of a simulated wave. For one candidate, the cost
@@ -38,15 +39,17 @@ public:
     CostModel(const timing::TimingFacts& facts, const ProductProblem& problem, const MatrixInstruction& matrix);
 
     Trip trip(const ProductPlan& product, const Resources& resources) const;
-    /// No plan with this tiling and depth does better in any respect.
+    /// No plan with this tiling and depth does better in any respect. Its occupancy is 0 if none can fit.
     Trip ideal_trip(const Tiling& tiling, int depth) const;
     Cost cost(const Trip& trip, int splits) const;
 
-    Floor floor(const Tiling& tiling) const;
+    /// For depths that are multiples of `depth`.
+    Floor floor(const Tiling& tiling, int depth) const;
     /// No cost with that tiling and these splits is lower. It is far quicker than `cost`.
     double at_least(const Floor& floor, int splits) const;
 
 private:
+    int ideal_occupancy(const Tiling& tiling, int depth) const;
     double split_overhead(int splits) const;
     Trip ideal_work(const Tiling& tiling, double depth) const;
     double lds_clocks(double read_bytes, double written_bytes) const;

@@ -6,8 +6,8 @@
 namespace gemmery::amdgpu::timing {
 namespace {
 
-/// How many other instructions a matrix instruction outweighs.
-constexpr std::int64_t matrix_weight = 1000;
+/// A loop with matrix work comes before any without, even if it runs only once.
+constexpr double matrix_weight = 1e9;
 
 Flow flow_of(const Block& block) { return block.instructions.empty() ? Flow::next : block.instructions.back().flow; }
 
@@ -41,24 +41,24 @@ Path walk(const Kernel& kernel, std::uint32_t top, std::uint32_t last) {
 Path find_main_path(const Kernel& kernel, const Isa& isa, std::span<const std::int64_t> runs) {
     if (kernel.blocks.empty())
         return {};
-    std::vector<std::int64_t> work;
+    std::vector<double> work;
     for (const Block& block : kernel.blocks) {
-        std::int64_t& sum = work.emplace_back();
+        double& sum = work.emplace_back();
         for (const Instruction& instruction : block.instructions)
             sum += isa.info(instruction.opcode).unit == Unit::matrix ? matrix_weight : 1;
     }
     Path best = walk(kernel, 0, kernel.blocks.size() - 1);
     best.loops = false;
-    std::int64_t most = 0;
+    double most = 0;
     for (std::uint32_t last = 0; last < kernel.blocks.size(); ++last) {
         const std::optional<std::uint32_t> top = target_of(kernel.blocks[last]);
-        if (!top || *top > last || (!runs.empty() && runs[last] == 0))
+        if (!top || *top > last || (!runs.empty() && runs[*top] == 0))
             continue;
         Path path = walk(kernel, *top, last);
         if (!path.loops)
             continue;
         // Inner loops end first, and take their blocks' work from those around them.
-        std::int64_t total = 0;
+        double total = 0;
         for (const std::uint32_t block : path.blocks)
             total += std::exchange(work[block], 0) * (runs.empty() ? 1 : runs[block]);
         if (total > most) {

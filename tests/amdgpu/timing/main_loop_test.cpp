@@ -95,6 +95,14 @@ TEST_SUITE("gpu") {
         }
     }
 
+    TEST_CASE("the loop with the matrix work is the main one, even when K makes others run more") {
+        const Program program = make_program(parse_gemm("-m 33 -n 33 -k 3"));
+        const Timeline trip =
+            estimate(test::target(), program, compile(test::target(), program)).kernels.front().timeline;
+        CHECK(trip.title.ends_with("main loop"));
+        CHECK(trip.tracks.front().busy > 0);
+    }
+
     TEST_CASE("the main loop has no LDS bank conflict") {
         for (const std::string_view flags : transposes) {
             CAPTURE(flags);
