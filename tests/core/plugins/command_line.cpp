@@ -25,7 +25,7 @@ TEST_CASE("bad usage gets one line and its exit status, and writes no file") {
         {"compile --target toy --set Tile" + output, 2, "Name=Value"},
         {"compile --target toy -m 4 configs/programs/pv.toml" + output, 2, "the whole job"},
         {"compile --target toy -r bf16" + output, 2, "no registered target accepts this job [DataType]"},
-        {"compile --target toy -o " + directory.path("k.exe"), 2, "must end in .tile or .s"},
+        {"compile --target toy -o " + directory.path("k.exe"), 2, "must end in .tile, .s or .h"},
         {"compile --target gfx950" + output, 3, "gfx950 not registered"},
         {"plan --target toy --top -1", 2, "--top"},
         {"run --target toy", 4, "has no executor"},
