@@ -44,26 +44,30 @@ void Context::load_argument(const ArgumentSlot& slot, Range into) {
     put(instruction, role::sdst, into);
     put(instruction, role::sbase, argument_pointer);
     instruction.set(Operand::immediate(role::offset, slot.offset));
-    loaded_.emplace(slot.name, into);
 }
 
 void Context::load(const std::string& name) {
     if (name.empty() || loaded_.contains(name))
         return;
     const ArgumentSlot& slot = *std::ranges::find(slots_, name, &ArgumentSlot::name);
-    load_argument(slot, emit.sgprs(static_cast<int>(slot.size / 4)));
+    load_argument(slot, loaded_[name] = emit.sgprs(static_cast<int>(slot.size / 4)));
 }
 
-/// Firmware that preloads skips the first block, which does the same for firmware that does not.
+/// Where not all firmware preloads, a prologue does the same, and firmware that does skips it.
 void Context::receive_preloaded() {
     constexpr int enough_for_a_product = 16;
+    const bool has_prologue = emit.chip.entry.preload_prologue_bytes != 0;
     const int room = std::min(enough_for_a_product, emit.chip.entry.max_user_sgprs - 2);
     for (const ArgumentSlot& slot : slots_)
         if (const auto end = static_cast<int>(slot.offset + slot.size) / 4; end <= room) {
-            load_argument(slot, sgpr(argument_pointer.end() + slot.offset / 4, slot.size / 4));
+            const Range registers = sgpr(argument_pointer.end() + slot.offset / 4, slot.size / 4);
+            if (has_prologue)
+                load_argument(slot, registers);
+            loaded_.emplace(slot.name, registers);
             preloaded_dwords_ = end;
         }
-    emit.place(emit.label("start"));
+    if (has_prologue)
+        emit.place(emit.label("start"));
 }
 
 void Context::read_ids() {

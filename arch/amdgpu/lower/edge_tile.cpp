@@ -50,42 +50,6 @@ void write_element(Emitter& emit, const LdsTile& tile, const Int& line, const In
         write(emit.vocabulary[Code::lds_or], (bit + (bits - 1)) / 32 * 4, emit.in_vgprs(value >> 1 >> (31 - bit % 32)));
 }
 
-/// Each thread takes whole lines. A batch that passes the line's end repeats its last element.
-void patch(Context& context, const LdsTile& tile, const TileWindow& window, const Int& ragged) {
-    Emitter& emit = context.emit;
-    const StreamPlan& stream = tile.stream;
-    const int threads = context.stage.frame.tiling.wave_count() * emit.chip.wave_size;
-    const Label done = emit.label("patched");
-    branch_if(emit, equal(ragged, 0), done);
-
-    const Int first_line(emit, emit.variable(0));
-    const Label next_lines = emit.label("patch_lines");
-    emit.place(next_lines);
-    const Int line = context.thread() + first_line;
-    keep_lanes_below(emit, line, window.lines);
-    const Wide line_address = advance(emit, window.first, line, window.pitch);
-
-    const Int first(emit, emit.variable(window.elements - ragged));
-    const Label next_elements = emit.label("patch_elements");
-    emit.place(next_elements);
-    std::vector<std::pair<Int, std::array<Range, 2>>> batch;
-    for (int index = 0; index < std::min(patch_batch, stream.vector - 1); ++index) {
-        const Int element = index == 0 ? first : min(first + index, window.elements - 1);
-        batch.emplace_back(element, fetch_element(emit, window, line_address, element, stream.source.bits));
-    }
-    for (const auto& [element, held] : batch)
-        write_element(emit, tile, line, element, held);
-    emit.compute_into(first.source().range, Code::s_add, first, patch_batch);
-    branch_if(emit, first < window.elements, next_elements);
-
-    all_lanes(emit);
-    if (stream.lines() > threads) {
-        emit.compute_into(first_line.source().range, Code::s_add, first_line, threads);
-        branch_if(emit, first_line < window.lines, next_lines);
-    }
-    emit.place(done);
-}
-
 } // namespace
 
 TileWindow window_at(Context& context, const StreamPlan& stream, const Int& row, const Int& k, const Int& k_count) {
@@ -137,22 +101,49 @@ void fetch_edge_tile(Context& context, const TileWriter& writer, const TileWindo
     }
 }
 
-void patch_edge_tiles(Context& context, std::span<const EdgeTile> tiles, Range first_buffers) {
+// The wave that wrote the zeros patches them, so no barrier is needed. Each lane takes whole lines,
+// and a batch that passes a line's end repeats its last element.
+void patch_edge_tile(Context& context, const LdsTile& tile, const TileWindow& window) {
     Emitter& emit = context.emit;
-    std::vector<Int> ragged;
-    Int any_ragged = 0;
-    for (const auto& [lds, window] : tiles) {
-        ragged.push_back(window.elements % lds->stream.vector);
-        any_ragged = any_ragged | ragged.back();
-    }
-    if (any_ragged.is(0))
+    const StreamPlan& stream = tile.stream;
+    const Int ragged = window.elements % stream.vector;
+    if (ragged.is(0))
         return;
-    const Label done = emit.label("whole_loads");
-    branch_if(emit, equal(any_ragged, 0), done);
-    emit.barrier(first_buffers);
-    for (std::size_t index = 0; index < tiles.size(); ++index)
-        if (!ragged[index].is(0))
-            patch(context, *tiles[index].lds, tiles[index].window, ragged[index]);
+    const Label done = emit.label("patched");
+    branch_if(emit, equal(ragged, 0), done);
+    const LanePlace wave = wave_place(context, stream);
+    if (stream.waves.across > 1)
+        branch_if(emit, !below(window.elements / stream.vector - wave.chunk, stream.loads.across * stream.lanes.across),
+                  done);
+
+    const int lines_of_wave = stream.loads.down * stream.line_step();
+    const Int end_line = min(wave.line + lines_of_wave, window.lines);
+    const Int first_line(emit, emit.variable(wave.line));
+    const Label next_lines = emit.label("patch_lines");
+    emit.place(next_lines);
+    const Int line = context.lane() + first_line;
+    keep_lanes_below(emit, line, end_line);
+    const Wide line_address = advance(emit, window.first, line, window.pitch);
+
+    const Int first(emit, emit.variable(window.elements - ragged));
+    const Label next_elements = emit.label("patch_elements");
+    emit.place(next_elements);
+    const Int last = window.elements - 1;
+    std::vector<std::pair<Int, std::array<Range, 2>>> batch;
+    for (int index = 0; index < std::min(patch_batch, stream.vector - 1); ++index) {
+        const Int element = index == 0 ? first : min(first + index, last);
+        batch.emplace_back(element, fetch_element(emit, window, line_address, element, stream.source.bits));
+    }
+    for (const auto& [element, held] : batch)
+        write_element(emit, tile, line, element, held);
+    emit.compute_into(first.source().range, Code::s_add, first, patch_batch);
+    branch_if(emit, first < window.elements, next_elements);
+
+    all_lanes(emit);
+    if (lines_of_wave > emit.chip.wave_size) {
+        emit.compute_into(first_line.source().range, Code::s_add, first_line, emit.chip.wave_size);
+        branch_if(emit, first_line < end_line, next_lines);
+    }
     emit.place(done);
 }
 

@@ -23,12 +23,7 @@ TileWindow window_at(Context& context, const StreamPlan& stream, const Int& row,
 /// Fills the writer's staging registers.
 void fetch_edge_tile(Context& context, const TileWriter& writer, const TileWindow& window);
 
-struct EdgeTile {
-    const LdsTile* lds = nullptr;
-    TileWindow window;
-};
-
-/// After the fetched tiles have been written to their first buffers, adds the ends of their lines.
-void patch_edge_tiles(Context& context, std::span<const EdgeTile> tiles, Range first_buffers);
+/// After a fetched tile has been written to buffer 0, adds the ends of its lines.
+void patch_edge_tile(Context& context, const LdsTile& tile, const TileWindow& window);
 
 } // namespace gemmery::amdgpu

@@ -38,10 +38,11 @@ public:
         if (visits == Visits::many)
             emit_.barrier(lds_.all_buffers());
         fill(corner, k, left);
-        loop();
+        loop(done);
         branch_if(emit_, equal(left, 0), done);
-        if (visits == Visits::once)
-            emit_.barrier(lds_.all_buffers());
+        // A stretch that leaves something has had one trip. Only its reading ahead can be unfinished.
+        if (visits == Visits::once && tuning_.local_prefetch != 0 && (refills_current() || tuning_.buffers == 1))
+            emit_.barrier(lds_.buffer(tuning_.buffers - 1));
         emit_.branch(Code::jump, again);
         emit_.place(done);
     }
@@ -49,6 +50,8 @@ public:
 private:
     /// Tiles between the one that is multiplied and the one that is fetched.
     int lead() const { return tuning_.global_prefetch == 2 ? 2 : 1; }
+    /// Whether direct loads go into the buffer that the same trip has read.
+    bool refills_current() const { return lead() == 2 && (tuning_.direct[0] || tuning_.direct[1]); }
     bool is_direct(std::size_t index) const { return lds_.tiles()[index].stream.direct; }
 
     /// Puts the last of the `left` values' tiles in buffer 0, and starts the streams on those before
@@ -59,13 +62,12 @@ private:
         const auto window = [&](const LdsTile& tile, const Int& first, const Int& count) {
             return window_at(context_, tile.stream, corner[tile.stream.source.side], k.first + first, count);
         };
-        std::vector<EdgeTile> edges;
+        std::vector<TileWindow> edges;
         Int streamed = whole_tiles;
         for (const TileWriter& writer : writers_) {
-            edges.push_back({&writer.tile(), window(writer.tile(), last_start, left - last_start)});
-            fetch_edge_tile(context_, writer, edges.back().window);
-            streamed =
-                streamable_tiles(emit_, writer.tile().stream, edges.back().window, streamed, k.count - last_start);
+            edges.push_back(window(writer.tile(), last_start, left - last_start));
+            fetch_edge_tile(context_, writer, edges.back());
+            streamed = streamable_tiles(emit_, writer.tile().stream, edges.back(), streamed, k.count - last_start);
         }
         emit_.move(left.source().range, last_start - streamed * tuning_.depth);
 
@@ -82,30 +84,37 @@ private:
         }
         if (lead() == 2)
             advance_streams();
-        patch_edge_tiles(context_, edges, lds_.buffer(0));
+        for (std::size_t index = 0; index < edges.size(); ++index)
+            patch_edge_tile(context_, lds_.tiles()[index], edges[index]);
 
         lds_.prepare_reads();
         for (int set = 0; set < product_.operand_sets; ++set)
             operands_.push_back(lds_.make_operands());
-        emit_.barrier(lds_.buffer(0));
+        emit_.barrier(refills_current() ? lds_.buffer(0) : lds_.all_buffers());
         for (int step = 0; step < tuning_.local_prefetch; ++step)
             lds_.read(operands_[step], step, 0);
     }
 
     /// Unrolled until buffers and operand registers are back where they started.
-    void loop() {
+    /// It leaves for `done` after a second trip.
+    void loop(Label done) {
         const bool alternates = tuning_.buffers == 2 || product_.steps % product_.operand_sets != 0;
         const Label top = emit_.label("main_loop");
-        const Label exit = emit_.label("main_loop_end");
+        const Label end = emit_.label("main_loop_end");
+        const Label after_first = emit_.label("after_first_trip");
         const Condition finished = equal(Int(emit_, countdown_), lead());
         emit_.place(top);
         trip(0);
         if (alternates) {
-            branch_if(emit_, finished, exit);
+            branch_if(emit_, finished, after_first);
             trip(1);
         }
         branch_if(emit_, !finished, top);
-        emit_.place(exit);
+        emit_.place(end);
+        if (alternates) {
+            emit_.branch(Code::jump, done);
+            emit_.place(after_first);
+        }
     }
 
     void trip(int parity) {
@@ -139,8 +148,7 @@ private:
     }
 
     void change_tiles(int current, int next) {
-        const bool refills_current = lead() == 2 && (tuning_.direct[0] || tuning_.direct[1]);
-        const bool releases_first = tuning_.buffers == 1 || refills_current;
+        const bool releases_first = tuning_.buffers == 1 || refills_current();
         if (releases_first)
             emit_.barrier(lds_.buffer(current));
         for (std::size_t index = 0; index < streams_.size(); ++index)

@@ -27,13 +27,11 @@ void StagedProduct::fetch(const Place& place, int side) {
 }
 
 void StagedProduct::commit(const Place& place, int side) {
-    std::vector<EdgeTile> written;
     for (TileWriter& writer : writers_)
         if (is_on(writer, side)) {
             writer.write(0);
-            written.push_back({&writer.tile(), window(writer.tile(), place)});
+            patch_edge_tile(context_, writer.tile(), window(writer.tile(), place));
         }
-    patch_edge_tiles(context_, written, lds_.buffer(0));
 }
 
 void StagedProduct::multiply(const RegisterTile& sums, const std::array<TileFragments, 2>& computed) {
