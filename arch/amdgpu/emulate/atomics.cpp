@@ -97,8 +97,8 @@ void run_atomic(Wave& wave, const Atomic& atomic, LaneSet lanes, const Places& p
             const bool spoilt = has(garbage, lane) || (undefined != 0 && !atomic.exchanges);
             std::memset(places.undefined[lane], spoilt ? 0xff : 0, atomic.bytes);
         }
-        if (change.first != change.second)
-            ++(has(places.tracked, lane) ? wave.group.local_writes : wave.group.global_writes);
+        if (change.first != change.second && !has(places.tracked, lane))
+            ++wave.group.global_writes;
         for (int word = 0; atomic.result != reg::sink && word < words; ++word) {
             registers[atomic.result + word][lane] = change.first >> (32 * word);
             registers.set_undefined_bits(atomic.result + word, lane, undefined >> (32 * word));

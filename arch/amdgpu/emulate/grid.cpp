@@ -10,6 +10,8 @@
 namespace gemmery::amdgpu::emulate {
 namespace {
 
+constexpr u64 max_threads = 1024;
+
 class Grid {
 public:
     Grid(const Setup& setup, Code& code)
@@ -19,7 +21,8 @@ public:
 
     GridResult run() {
         const unsigned wanted = setup_.options.threads;
-        const u64 threads = std::min<u64>(wanted != 0 ? wanted : std::thread::hardware_concurrency(), total_);
+        const u64 threads =
+            std::min<u64>({wanted != 0 ? wanted : std::thread::hardware_concurrency(), total_, max_threads});
         {
             std::vector<std::jthread> helpers;
             for (u64 thread = 1; thread < threads; ++thread)
@@ -61,21 +64,30 @@ private:
         while (!error_) {
             const auto woken = std::find_if(parked_.begin(), parked_.end(),
                                             [&](const Parked& parked) { return parked.generation != generation_; });
-            if (woken != parked_.end()) {
-                Workgroup& group = *woken->group;
-                parked_.erase(woken);
-                run(group, std::nullopt, lock);
-            } else if (next_ < std::min(total_, first_failed_.load()) && parked_.size() < resident_) {
+            if (next_ < std::min(total_, first_failed_.load()) && parked_.size() < resident_) {
                 if (spare == nullptr)
-                    spare = groups_.emplace_back(std::make_unique<Workgroup>(setup_, code_)).get();
+                    spare = take_workgroup();
                 if (run(*spare, next_++, lock) == Workgroup::Progress::stalled)
                     spare = nullptr;
+            } else if (woken != parked_.end()) {
+                Workgroup& group = *woken->group;
+                parked_.erase(woken);
+                if (run(group, std::nullopt, lock) != Workgroup::Progress::stalled)
+                    idle_.push_back(&group);
             } else if (running_ != 0) {
                 changed_.wait(lock);
             } else {
                 return;
             }
         }
+    }
+
+    Workgroup* take_workgroup() {
+        if (idle_.empty())
+            return groups_.emplace_back(std::make_unique<Workgroup>(setup_, code_)).get();
+        Workgroup* group = idle_.back();
+        idle_.pop_back();
+        return group;
     }
 
     /// Starts workgroup `number`, or without one resumes a parked one.
@@ -134,6 +146,7 @@ private:
     std::mutex mutex_; ///< guards all below
     std::condition_variable changed_;
     std::vector<std::unique_ptr<Workgroup>> groups_;
+    std::vector<Workgroup*> idle_;
     std::vector<Parked> parked_;
     u64 next_ = 0;
     u64 finished_ = 0;

@@ -225,7 +225,6 @@ void locate_lds(Wave& wave, const Request& request, const u32* addresses, Places
         places.undefined[lane] = lds.undefined() + addresses[lane];
     places.present |= lanes;
     places.tracked |= outcome.undefined;
-    wave.group.local_writes += request.kind == Lds::Kind::write ? 1 : 0;
 }
 
 void locate_scratch(Wave& wave, const Request& request, const u32* addresses, Places& places) {
@@ -241,7 +240,6 @@ void locate_scratch(Wave& wave, const Request& request, const u32* addresses, Pl
     }
     places.present |= request.lanes;
     places.tracked |= request.lanes;
-    wave.group.local_writes += request.kind == Lds::Kind::write ? 1 : 0;
 }
 
 void fill_gaps(Places& places, LaneSet lanes, Staging& staging) {

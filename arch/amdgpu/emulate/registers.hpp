@@ -3,6 +3,7 @@
 #include "emulate/operation.hpp"
 
 #include <algorithm>
+#include <span>
 #include <vector>
 
 namespace gemmery::amdgpu::emulate {
@@ -36,9 +37,7 @@ public:
         return (pair(r) >> at % 32 | u64{scalar(r + 2)} << 1 << (63 - at % 32)) & ones(count);
     }
     int width(Reg r) const { return r < reg::vector ? 1 : lanes_; }
-    std::string_view bytes() const {
-        return {reinterpret_cast<const char*>(values_.data()), values_.size() * sizeof(Line)};
-    }
+    std::span<const std::byte> bytes() const { return std::as_bytes(std::span(values_)); }
 
     bool needs_care(const Operation& operation) const {
         u64 any = 0;

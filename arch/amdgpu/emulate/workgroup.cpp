@@ -3,7 +3,9 @@
 namespace gemmery::amdgpu::emulate {
 namespace {
 
-constexpr u64 turn_length = 16384;
+constexpr u64 turn_length = 4096;
+constexpr u64 sample_interval = 16384; ///< instructions between looks for a repeated state
+constexpr std::size_t history_length = 128;
 
 Fault placed(Fault fault, const Wave& wave) {
     fault.operation = wave.current;
@@ -14,7 +16,7 @@ Fault placed(Fault fault, const Wave& wave) {
 } // namespace
 
 Workgroup::Workgroup(const Setup& setup, Code& decoded)
-    : code(decoded), lds(setup.lds_bytes, setup.waves), setup_(setup), histories_(setup.waves) {
+    : code(decoded), lds(setup.lds_bytes, setup.waves), setup_(setup) {
     totals.traffic.resize(setup.regions.size());
     for (int index = 0; index < setup.waves; ++index)
         waves_.push_back(std::make_unique<Wave>(setup, *this, index));
@@ -29,7 +31,9 @@ void Workgroup::start(u64 workgroup) {
 }
 
 Workgroup::Progress Workgroup::run(const std::atomic<u64>& first_failed) {
-    std::fill(histories_.begin(), histories_.end(), History{});
+    history_.clear();
+    const u64 resumed_at = executed_;
+    u64 next_sample = executed_ + sample_interval;
     while (first_failed.load(std::memory_order_relaxed) >= number) {
         bool advanced = false;
         bool alive = false;
@@ -43,14 +47,17 @@ Workgroup::Progress Workgroup::run(const std::atomic<u64>& first_failed) {
         }
         if (!alive)
             return Progress::finished;
-        if (advanced)
+        if (!advanced)
+            throw placed(
+                {Rule::barrier_divergence, "every wave waits at a barrier that not all of them have signalled"},
+                first_alive());
+        if (executed_ < next_sample)
             continue;
-        const auto runs = [](const auto& wave) { return wave->state == Wave::State::running; };
-        if (std::any_of(waves_.begin(), waves_.end(), runs))
+        next_sample = executed_ + sample_interval;
+        if (repeats_itself()) {
+            executed_ = resumed_at + turn_length; // how long it spins depends on the host's threads
             return Progress::stalled;
-        const auto waits = [](const auto& wave) { return wave->state == Wave::State::at_barrier; };
-        throw placed({Rule::barrier_divergence, "every wave waits at a barrier that not all of them have signalled"},
-                     **std::find_if(waves_.begin(), waves_.end(), waits));
+        }
     }
     return Progress::abandoned;
 }
@@ -67,23 +74,45 @@ bool Workgroup::take_turn(Wave& wave) {
                     fmt::format("the workgroup has not ended after {} instructions; if it really needs more, raise "
                                 "--max-instructions",
                                 setup_.options.max_instructions)};
-    if (wave.state != Wave::State::running)
-        return true;
-
-    const u64 state = std::hash<std::string_view>{}(wave.registers.bytes()) + wave.pc +
-                      ((global_writes + local_writes + wave.signalled) << 32);
-    History& history = histories_[wave.index];
-    if (std::find(history.begin(), history.end(), state) != history.end())
-        return false;
-    std::shift_right(history.begin(), history.end(), 1);
-    history[0] = state;
     return true;
 }
 
+/// Whether it is in a state that it has been in before. The scalar registers are a cheap first test.
+bool Workgroup::repeats_itself() {
+    u64 state = global_writes;
+    const auto mix = [&](std::span<const std::byte> bytes) {
+        state = state * 31 + std::hash<std::string_view>{}({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+    };
+    const auto seen = [&] {
+        const bool found = std::ranges::find(history_, state) != history_.end();
+        if (history_.size() == history_length)
+            history_.clear();
+        history_.push_back(state);
+        return found;
+    };
+    for (const auto& wave : waves_) {
+        state += wave->pc;
+        mix(wave->registers.bytes().first(reg::vector * sizeof(u32)));
+    }
+    if (!seen())
+        return false;
+    for (const auto& wave : waves_) {
+        state += wave->clock;
+        mix(wave->registers.bytes());
+        mix(wave->scratch());
+    }
+    mix({lds.data(), lds.size()});
+    return seen();
+}
+
+const Wave& Workgroup::first_alive() const {
+    // A wave that runs is more to blame than one that waits for it.
+    return **std::ranges::min_element(waves_, {}, [](const auto& wave) { return wave->state; });
+}
+
 Fault Workgroup::endless_loop() const {
-    const auto runs = [](const auto& wave) { return wave->state == Wave::State::running; };
     return placed({Rule::endless_loop, "this loop repeats with nothing changing, and no other wave can end it"},
-                  **std::find_if(waves_.begin(), waves_.end(), runs));
+                  first_alive());
 }
 
 void Workgroup::publish(const Wave& wave, u32 barrier) {

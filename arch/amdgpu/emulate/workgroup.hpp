@@ -44,19 +44,17 @@ public:
     Totals totals; ///< of all that it has run
     u64 number = 0;
     u64 global_writes = 0; ///< grows whenever global memory may have changed
-    u64 local_writes = 0;  ///< likewise for LDS and scratch
 
 private:
-    /// The states in which a wave ended its last turns. One that comes back with no write between is a spin.
-    using History = std::array<u64, 16>;
-
     bool take_turn(Wave& wave);
+    bool repeats_itself();
+    const Wave& first_alive() const;
     bool try_to_pass(Wave& wave);
     void publish(const Wave& wave, u32 barrier);
 
     const Setup& setup_;
     std::vector<std::unique_ptr<Wave>> waves_;
-    std::vector<History> histories_;
+    std::vector<u64> history_; ///< hashes of recent states
     /// By the barrier's parity, what each agent had finished when its wave arrived.
     std::array<std::array<u32, channel_count * max_waves>, 2> published_{};
     u64 executed_ = 0;

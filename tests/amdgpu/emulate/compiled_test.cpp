@@ -3,8 +3,6 @@
 #include "harness.hpp"
 #include "host.hpp"
 
-#include "emulate/emulator.hpp"
-
 #include <bit>
 #include <cmath>
 #include <random>
@@ -45,8 +43,6 @@ void compare(const Outcome& outcome, const Words& expected, const HostKernel& ke
 TEST_SUITE("gpu") {
 
     TEST_CASE("kernels from clang give what their source gives on the host") {
-        using amdgpu::emulate::Emulator;
-        const Emulator portable(chip(), target().capabilities().table["emulator"], amdgpu::emulate::Simd::baseline);
         const HostLaunch shape = host_launch();
         Trial trial{.groups = shape.groups,
                     .threads = shape.threads,
@@ -65,8 +61,10 @@ TEST_SUITE("gpu") {
                 const Words expected = run_on_host(kernel, trial.in, trial.n, wave_size);
                 REQUIRE(expected != Words(expected.size()));
                 trial.kernel = kernel.name;
-                trial.executor = &portable;
-                compare(trial.run(optimised), expected, kernel);
+                for (const Executor* narrower : narrower_emulators()) {
+                    trial.executor = narrower;
+                    compare(trial.run(optimised), expected, kernel);
+                }
                 trial.executor = target().executor();
                 compare(trial.run(optimised), expected, kernel);
                 INFO("at -O0");

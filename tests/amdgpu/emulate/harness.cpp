@@ -1,5 +1,7 @@
 #include "harness.hpp"
 
+#include "emulate/emulator.hpp"
+
 #include <cstring>
 #include <numeric>
 
@@ -21,6 +23,16 @@ std::vector<int> wave_sizes() {
 }
 
 bool is(std::initializer_list<std::string_view> names) { return std::ranges::count(names, target().name()) != 0; }
+
+std::vector<const Executor*> narrower_emulators() {
+    using namespace amdgpu::emulate;
+    const Value& facts = target().capabilities().table["emulator"];
+    static const Emulator baseline(chip(), facts, Simd::baseline);
+    static const Emulator avx2(chip(), facts, Simd::avx2);
+    std::vector<const Executor*> emulators{&baseline, &avx2};
+    emulators.resize(static_cast<std::size_t>(host_simd()));
+    return emulators;
+}
 
 SourceFile compile_hip(const std::string& path, int wave_size, std::string_view flags) {
     const ScratchDirectory scratch;

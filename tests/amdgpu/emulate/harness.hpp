@@ -22,6 +22,9 @@ std::vector<int> wave_sizes();
 /// Whether the target of this run is one of these.
 bool is(std::initializer_list<std::string_view> names);
 
+/// Emulators for each kind of host vector unit below this host's own.
+std::vector<const Executor*> narrower_emulators();
+
 /// A code object from HIP source, by clang.
 SourceFile compile_hip(const std::string& path, int wave_size, std::string_view flags);
 

@@ -104,8 +104,13 @@ void check_product(const Case& test) {
                 in.put(scale_first + 2 * which, by_lane ? x + side * block : x, by_lane ? 0 : 8 * block, 8,
                        127 + scale_exponent(which, x, block));
 
-    const Trial trial{.threads = static_cast<std::uint32_t>(test.lanes), .in = in.words, .output_words = 32 * 64};
-    const Outcome outcome = trial.run(Assembly{kernel_for(test), test.lanes}.file());
+    Trial trial{.threads = static_cast<std::uint32_t>(test.lanes), .in = in.words, .output_words = 32 * 64};
+    const SourceFile file = Assembly{kernel_for(test), test.lanes}.file();
+    const Outcome outcome = trial.run(file);
+    for (const Executor* narrower : narrower_emulators()) {
+        trial.executor = narrower;
+        CHECK(trial.run(file).out == outcome.out);
+    }
     REQUIRE(outcome.text() == "");
     Registers out(test.lanes, outcome.out);
     int wrong = 0;
