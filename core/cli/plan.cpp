@@ -4,8 +4,12 @@
 
 #include <gemmery/core/pipeline.hpp>
 
+#include <set>
+
 namespace gemmery::cli {
 namespace {
+
+constexpr std::size_t most_candidates = 1000;
 
 struct PlanOptions {
     explicit PlanOptions(Parser parser) : job(parser) {
@@ -16,19 +20,31 @@ struct PlanOptions {
     std::optional<std::size_t> top;
 };
 
-/// One line for a candidate: what the estimate says, and the parameters in which the candidates differ.
-std::string summary(const Value& candidate, std::span<const Value> all) {
-    std::string text;
-    for (const Value& parameter : candidate["parameters"].items()) {
-        const auto differs = [&](const Value& other) {
-            const Value* theirs = other["parameters"].find(parameter.key());
-            return theirs == nullptr || one_line(*theirs) != one_line(parameter);
-        };
-        if (std::ranges::any_of(all, differs))
-            text += fmt::format(" {}={}", parameter.key(), one_line(parameter));
+/// The parameters in which some candidate differs from the best.
+std::set<std::string> varying_parameters(std::span<const Value> candidates) {
+    std::set<std::string> names;
+    for (const Value& candidate : candidates)
+        for (const Value& parameter : candidate["parameters"].items()) {
+            const Value* best = candidates.front()["parameters"].find(parameter.key());
+            if (best == nullptr || one_line(*best) != one_line(parameter))
+                names.insert(parameter.key());
+        }
+    return names;
+}
+
+void list_candidates(const Session& session, std::span<const Value> candidates) {
+    const std::set<std::string> shown = varying_parameters(candidates);
+    session.print("  top\n");
+    int position = 0;
+    for (const Value& candidate : candidates) {
+        session.print("  {:>2}.", ++position);
+        if (const Value* estimate = candidate.find("estimate"))
+            session.print(" {}\n     ", one_line(*estimate));
+        for (const Value& parameter : candidate["parameters"].items())
+            if (shown.contains(parameter.key()))
+                session.print(" {}={}", parameter.key(), one_line(parameter));
+        session.print("\n");
     }
-    const Value* estimate = candidate.find("estimate");
-    return (estimate != nullptr ? one_line(*estimate) + "\n     " : "") + text;
 }
 
 Status show_plans(const Session& session, const Job& job, std::optional<std::size_t> top, Value& result) {
@@ -41,9 +57,7 @@ Status show_plans(const Session& session, const Job& job, std::optional<std::siz
     session.print("{} on {}\n{}", job.program.name, job.target->name(), outline(plans.front(), 2));
     result.merge(plans.front());
     if (top) {
-        session.print("  top\n");
-        for (std::size_t i = 0; i < plans.size(); ++i)
-            session.print("  {:>2}. {}\n", i + 1, summary(plans[i], plans));
+        list_candidates(session, plans);
         result.set("top", std::move(candidates));
     }
     return Status::ok;
@@ -56,8 +70,8 @@ Command plan_command(Parser& program) {
                                              "gemmery plan --target gfx950 -m 4096 -n 4096 -k 4096 --transA T --top 5");
     const auto options = std::make_shared<PlanOptions>(parser);
     return {parser, [options](Session& session) {
-                if (options->top == 0U)
-                    throw bad_input("--top must be at least 1");
+                if (options->top == 0U || options->top > most_candidates)
+                    throw bad_input("--top must be from 1 to {}", most_candidates);
                 return options->job.for_each_target(session, [&](const Job& job, Value& result) {
                     return show_plans(session, job, options->top, result);
                 });

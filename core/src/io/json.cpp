@@ -11,6 +11,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr int deepest = 200;
+constexpr std::size_t most_keys = 4096;
 
 Json convert(const Value& value) {
     switch (value.kind()) {
@@ -41,6 +42,8 @@ Value convert(const nlohmann::json& json, const Place& place, int depth) {
         throw bad_input(place, "JSON may nest at most {} deep", deepest);
     Value value;
     if (json.is_object()) {
+        if (json.size() > most_keys)
+            throw bad_input(place, "a JSON object may hold at most {} keys", most_keys);
         value = Value::table();
         for (const auto& [key, entry] : json.get_ref<const nlohmann::json::object_t&>())
             value.set(key, convert(entry, place, depth + 1));

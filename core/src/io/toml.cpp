@@ -12,15 +12,19 @@ namespace {
 
 constexpr std::uint64_t longest_file = 1 << 20;
 /// toml++ recurses once for each part of a dotted key, and sets no limit of its own.
-constexpr std::ptrdiff_t most_dots_in_a_line = 1000;
+constexpr std::ptrdiff_t most_dots_in_a_line = 200;
+constexpr int deepest = 64;
+constexpr std::size_t most_keys = 4096;
 
 Place place_of(const std::string& file, const toml::source_region& source) {
     return {file, source.begin.line, source.begin.column};
 }
 
-Value convert(const toml::node& node, const std::string& file, const toml::source_region& source);
+Value convert(const toml::node& node, const std::string& file, const toml::source_region& source, int depth);
 
-Value convert_table(const toml::table& table, const std::string& file) {
+Value convert_table(const toml::table& table, const std::string& file, int depth) {
+    if (table.size() > most_keys)
+        throw bad_input(place_of(file, table.source()), "a table may hold at most {} keys", most_keys);
     std::vector<std::pair<const toml::key*, const toml::node*>> entries;
     entries.reserve(table.size());
     for (const auto& [key, node] : table)
@@ -28,22 +32,24 @@ Value convert_table(const toml::table& table, const std::string& file) {
     std::ranges::sort(entries, [](auto a, auto b) { return a.first->source().begin < b.first->source().begin; });
     Value result = Value::table();
     for (const auto& [key, node] : entries)
-        result.set(key->str(), convert(*node, file, key->source()));
+        result.set(key->str(), convert(*node, file, key->source(), depth + 1));
     return result;
 }
 
-Value convert_array(const toml::array& array, const std::string& file) {
+Value convert_array(const toml::array& array, const std::string& file, int depth) {
     Value result = Value::list();
     for (const toml::node& element : array)
-        result.push(convert(element, file, element.source()));
+        result.push(convert(element, file, element.source(), depth + 1));
     return result;
 }
 
-Value convert(const toml::node& node, const std::string& file, const toml::source_region& source) {
+Value convert(const toml::node& node, const std::string& file, const toml::source_region& source, int depth) {
+    if (depth > deepest)
+        throw bad_input(place_of(file, source), "tables and lists may nest at most {} deep", deepest);
     Value value;
     switch (node.type()) {
-    case toml::node_type::table: value = convert_table(*node.as_table(), file); break;
-    case toml::node_type::array: value = convert_array(*node.as_array(), file); break;
+    case toml::node_type::table: value = convert_table(*node.as_table(), file, depth); break;
+    case toml::node_type::array: value = convert_array(*node.as_array(), file, depth); break;
     case toml::node_type::string: value = node.as_string()->get(); break;
     case toml::node_type::integer: value = node.as_integer()->get(); break;
     case toml::node_type::floating_point: value = node.as_floating_point()->get(); break;
@@ -101,7 +107,7 @@ Value parse_toml(const SourceFile& file) {
     limit_nesting(file);
     try {
         const toml::table document = toml::parse(file.contents);
-        return convert(document, file.name, document.source());
+        return convert(document, file.name, document.source(), 0);
     } catch (const toml::parse_error& error) {
         throw bad_input(place_of(file.name, error.source()), "{}", error.description());
     }

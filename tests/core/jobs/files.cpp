@@ -80,4 +80,14 @@ TEST_CASE("TOML keeps its order and places, and its depth is limited") {
     while (deep.size() < 500'000)
         deep += "a.";
     CHECK_REFUSED(parse_toml({"t.toml", deep + "a = 1"}), "t.toml:1: a line may hold at most");
+
+    std::string opened, closed, wide;
+    for (int level = 0; level < 120; ++level) {
+        opened += deep.substr(0, 398) + "a = [\n{";
+        closed += "}]";
+    }
+    CHECK_REFUSED(parse_toml({"t.toml", opened + closed}), "may nest at most 64 deep");
+    for (int key = 0; key < 5000; ++key)
+        wide += fmt::format("{} = 1\n", key);
+    CHECK_REFUSED(parse_toml({"t.toml", wide}), "at most 4096 keys");
 }
