@@ -85,8 +85,9 @@ Trip CostModel::trip(const ProductPlan& product, const Resources& resources) con
         loaded += 4.0 * dwords * chip_.wave_size;
         read += 4.0 * stream.fragment.registers() * chip_.wave_size * product.steps *
                 tuning.tiling.fragments[stream.source.side];
+        const int permutes_per_dword = 16 / stream.source.bits;
         if (stream.turn == StreamPlan::Turn::before_write)
-            trip.valu += dwords * (16 / stream.source.bits) * facts_.clocks_per_slot;
+            trip.valu += dwords * permutes_per_dword * facts_.clocks_per_slot;
     }
     trip.depth = tuning.depth;
     trip.occupancy = resources.workgroups_per_unit(chip_);

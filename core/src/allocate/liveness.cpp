@@ -10,6 +10,7 @@
 #include <boost/dynamic_bitset.hpp>
 
 #include <algorithm>
+#include <ranges>
 
 namespace gemmery {
 namespace {
@@ -151,10 +152,9 @@ std::vector<std::uint32_t> register_pressure(const Kernel& kernel, const Registe
     UnitSet live(units.size());
     for (std::size_t block = kernel.blocks.size(); block-- > 0;) {
         find_live_out(kernel, block, live_in, live);
-        const std::vector<Instruction>& instructions = kernel.blocks[block].instructions;
-        for (auto instruction = instructions.rbegin(); instruction != instructions.rend(); ++instruction) {
-            for_each_unit(*instruction, Access::write, units, [&](std::uint32_t unit) { live.reset(unit); });
-            for_each_unit(*instruction, Access::read, units, [&](std::uint32_t unit) { live.set(unit); });
+        for (const Instruction& instruction : std::views::reverse(kernel.blocks[block].instructions)) {
+            for_each_unit(instruction, Access::write, units, [&](std::uint32_t unit) { live.reset(unit); });
+            for_each_unit(instruction, Access::read, units, [&](std::uint32_t unit) { live.set(unit); });
             pressure.push_back(live.count());
         }
     }

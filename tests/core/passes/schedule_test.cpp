@@ -8,6 +8,7 @@ namespace gemmery::test {
 namespace {
 
 constexpr Opcode alu{'a'};
+constexpr Opcode rival{'v'};
 constexpr Opcode matrix{'M'};
 constexpr Opcode read{'r'};
 constexpr Opcode load{'l'};
@@ -31,6 +32,8 @@ public:
             timing = {.stream = 2, .latency = 6};
         else if (instruction.opcode == load)
             timing = {.kind = Timing::Kind::distant, .stream = 3, .latency = 30};
+        else if (instruction.opcode == rival)
+            timing = {.kind = Timing::Kind::rival};
         else if (instruction.opcode == barrier)
             timing = {.kind = Timing::Kind::barrier, .stream = 4};
     }
@@ -86,7 +89,7 @@ TEST_CASE("scheduling keeps every value, and each stream's order") {
             if (const unsigned kind = random() % 40; kind == 0)
                 toy.branch(0);
             else
-                toy.add({any()}, {any(), any()}, std::array{alu, alu, matrix, read, load, barrier}[kind % 6]);
+                toy.add({any()}, {any(), any()}, std::array{alu, rival, matrix, read, load, barrier}[kind % 6]);
         Kernel after = toy.kernel;
         schedule(after, ToyTarget());
         REQUIRE((follow_values(after, seed) == follow_values(toy.kernel, seed)));
