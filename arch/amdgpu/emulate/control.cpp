@@ -63,7 +63,8 @@ bool decode_wait(Decoder& decoder) {
     for (const WaitField& wait : decoder.setup.facts.waits)
         if (wait.mnemonic == decoder.info.mnemonic)
             counts.push_back({wait.queue, gather_bits(decoder.immediate(role::simm16), wait.mask)});
-    if (decoder.name == "s_wait_idle")
+    // Where the counters were split, the old instruction remains and ignores its operand.
+    if (decoder.name == "s_wait_idle" || (decoder.name == "s_waitcnt" && counts.empty()))
         for (int queue = 0; queue < queue_count; ++queue)
             counts.push_back({static_cast<Queue>(queue), 0});
     if (counts.empty())

@@ -28,6 +28,10 @@ Diagnostic to_finding(const Setup& setup, const Fault& fault, u64 workgroup) {
     if (fault.other != nullptr)
         finding.notes.push_back({Severity::note, setup.place(fault.other->offset),
                                  fmt::format("{}: {}", fault.other_message, describe(setup, *fault.other))});
+    if (fault.rule == Rule::out_of_bounds)
+        for (const std::string& symbol : setup.object.undefined)
+            finding.notes.push_back(
+                {Severity::note, {}, fmt::format("'{}' is not defined, so it has no address", symbol)});
     return finding;
 }
 
