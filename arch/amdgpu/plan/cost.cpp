@@ -79,9 +79,11 @@ Trip CostModel::trip(const ProductPlan& product, const Resources& resources) con
     Trip trip = ideal_work(tuning.tiling, tuning.depth);
     double read = 0;
     double loaded = 0;
+    int in_flight = 0; // a direct load starts before the last trip's has been waited for
     for (const StreamPlan& stream : product.streams) {
         // Lanes that a tile leaves idle, and loads narrower than a dword, take their time all the same.
         const int dwords = stream.load_count() * stream.load_registers();
+        in_flight += stream.load_count() * (stream.direct ? 2 : 1);
         loaded += 4.0 * dwords * chip_.wave_size;
         read += 4.0 * stream.fragment.registers() * chip_.wave_size * product.steps *
                 tuning.tiling.fragments[stream.source.side];
@@ -94,7 +96,7 @@ Trip CostModel::trip(const ProductPlan& product, const Resources& resources) con
     trip.lds = std::max(trip.lds, lds_clocks(read, loaded));
     trip.vector_memory = std::max(trip.vector_memory, load_clocks(loaded));
     trip.alone = alone(trip, tuning.buffers == 1 ? 2 : 1, tuning.local_prefetch > 0);
-    trip.prefetches = tuning.global_prefetch > 0;
+    trip.prefetches = tuning.global_prefetch > 0 && in_flight <= facts_.loads_in_flight;
     return trip;
 }
 

@@ -64,11 +64,12 @@ Shadow read_shadow(const Value& rules, const MatrixInstruction& matrix, int cloc
 } // namespace
 
 TimingFacts::TimingFacts(const Chip& of, const Value& timing) : chip(of) {
-    timing.expect_keys({"clocks_per_slot", "transcendental_clocks", "launch_clocks", "contention_percent",
-                        "exposure_percent", "shadows", "latency", "lds", "vector_memory"});
+    timing.expect_keys({"clocks_per_slot", "transcendental_clocks", "launch_clocks", "loads_in_flight",
+                        "contention_percent", "exposure_percent", "shadows", "latency", "lds", "vector_memory"});
     clocks_per_slot = static_cast<int>(timing["clocks_per_slot"].integer(1, 64));
     transcendental_interval = slots_of(timing["transcendental_clocks"], clocks_per_slot);
     launch_clocks = timing["launch_clocks"].count();
+    loads_in_flight = timing["loads_in_flight"].count(1);
     contention = static_cast<double>(timing["contention_percent"].integer(0, 100)) / 100;
     exposure = static_cast<double>(timing["exposure_percent"].integer(0, 100)) / 100;
     latency = read_latencies(timing["latency"], clocks_per_slot);

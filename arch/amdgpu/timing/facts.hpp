@@ -48,6 +48,7 @@ struct TimingFacts {
     int clocks_per_slot = 1;
     int transcendental_interval = 1;
     int launch_clocks = 0;
+    int loads_in_flight = 0;        ///< of one wave, at most
     double contention = 0;          ///< the share of the other resources' time that adds to the busiest one's
     double exposure = 0;            ///< the share of a wave's time outside matrix work that other waves do not fill
     bool matrix_takes_valu = false; ///< no matrix instruction can overlap vector work

@@ -66,6 +66,16 @@ TEST_SUITE("gpu") {
         CHECK(large.tiling.extent(0) * large.tiling.extent(1) >= 128 * 128);
     }
 
+    TEST_CASE("a large problem's loads fit in their counter") {
+        for (const char* flags : {"--transA T", "", "--transB T"}) {
+            int in_flight = 0;
+            const Candidate best = leaders(gemm(4096, 4096, 4096, flags), 1).front();
+            for (const StreamPlan& stream : best.product.streams)
+                in_flight += stream.load_count() * (stream.direct ? 2 : 1);
+            CHECK(in_flight <= 64);
+        }
+    }
+
     TEST_CASE("the closed form is within a third of the estimate from the observers") {
         for (const Program& program : {gemm(2048, 2048, 1024, "--transA T"), gemm(1000, 1000, 1000), gemm(257, 129, 77),
                                        gemm(8, 4096, 4096, "--transA T"), gemm(4096, 4096, 64, "--transB T")}) {

@@ -109,7 +109,7 @@ TEST_SUITE("gpu") {
         CHECK(cycles(1, 1, 5000) == doctest::Approx(5000));
         facts.contention = 0.5;
         facts.exposure = 0.25;
-        CHECK(cycles(1, 1, 5000) == doctest::Approx(5000 + 400 / 2 + 600 / 4));
+        CHECK(cycles(1, 1, 5000) == doctest::Approx(5000 + 0.5 * 400 + 0.25 * 600));
     }
 }
 
