@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <ranges>
 
 namespace gemmery::amdgpu {
 namespace {
@@ -97,13 +98,13 @@ void Emitter::compute_into(Range result, Code code, Source a, Source b, Source c
 void Emitter::legalise_vector(std::span<Source> sources) {
     int scalars = 0;
     bool has_literal = false;
-    for (auto source = sources.rbegin(); source != sources.rend(); ++source) {
-        if (!source->is_scalar() || (source->is_constant() && !is_literal(*source)))
+    for (Source& source : std::views::reverse(sources)) {
+        if (!source.is_scalar() || (source.is_constant() && !is_literal(source)))
             continue;
         if (++scalars > vocabulary.operands.scalar_sources)
-            *source = in_vgprs(*source);
-        else if (source->is_constant() && (std::exchange(has_literal, true) || !vocabulary.operands.vector_literals))
-            *source = in_sgpr(source->bits);
+            source = in_vgprs(source);
+        else if (source.is_constant() && (std::exchange(has_literal, true) || !vocabulary.operands.vector_literals))
+            source = in_sgpr(source.bits);
     }
 }
 

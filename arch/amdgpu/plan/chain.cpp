@@ -251,15 +251,15 @@ Stage plan_chain(const Machine& machine, const Dataflow& flow, const Choices& ch
 
     // Stores are widest along the contiguous axis, but the chain may run only along the other.
     const Axis contiguous = flow[flow.output()].contiguous_axis();
-    try {
-        return plan_along(machine, flow, choices, contiguous);
-    } catch (const Error& first) {
+    std::exception_ptr first_refusal;
+    for (const Axis run_axis : {contiguous, other_axis(contiguous)}) {
         try {
-            return plan_along(machine, flow, choices, other_axis(contiguous));
+            return plan_along(machine, flow, choices, run_axis);
         } catch (const Error&) {
-            throw first;
+            first_refusal = first_refusal ? first_refusal : std::current_exception();
         }
     }
+    std::rethrow_exception(first_refusal);
 }
 
 } // namespace gemmery::amdgpu

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 namespace gemmery::amdgpu {
 namespace {
@@ -56,10 +57,9 @@ std::vector<TensorId> Dataflow::externals() const {
             needed[static_cast<std::size_t>(*id)] = true;
     };
     need(output_);
-    for (auto op = program_->ops.rbegin(); op != program_->ops.rend(); ++op)
-        if (producer(op->out) != nullptr && needed[static_cast<std::size_t>(op->out)])
-            for (const std::optional<TensorId> id :
-                 {std::optional(op->a), op->b, op->block_scales_a, op->block_scales_b})
+    for (const Op& op : std::views::reverse(program_->ops))
+        if (producer(op.out) != nullptr && needed[static_cast<std::size_t>(op.out)])
+            for (const std::optional<TensorId> id : {std::optional(op.a), op.b, op.block_scales_a, op.block_scales_b})
                 need(id);
 
     std::vector<TensorId> found;
