@@ -13,14 +13,13 @@ public:
         // Waits come before nops, because a wait also counts as distance.
         using Reader = std::unique_ptr<Mechanism> (*)(HazardContext&, const Value&);
         constexpr std::array<std::pair<std::string_view, Reader>, 7> readers{{{"banks", read_banks},
-
                                                                               {"full_exec", read_full_exec},
                                                                               {"counters", read_counters},
                                                                               {"sgpr_marks", read_sgpr_marks},
                                                                               {"forwarding", read_forwarding},
                                                                               {"spacing", read_spacing},
                                                                               {"replay", read_replay}}};
-        std::vector<std::string_view> keys{"classes", "modes", "waits", "longest_nop"};
+        std::vector<std::string_view> keys{"classes", "modes", "waits", "longest_nop", "matrix_pipe"};
         for (const auto& reader : readers)
             keys.push_back(reader.first);
         hazards.expect_keys(keys);
@@ -97,7 +96,8 @@ RegisterWrite::RegisterWrite(const Instruction& instruction) {
 }
 
 HazardContext::HazardContext(const Chip& target_chip, const Value& hazards)
-    : chip(target_chip), classes(section(hazards, "classes")), waits(chip.isa(), section(hazards, "waits")),
+    : chip(target_chip), matrix_pipe(section(hazards, "matrix_pipe")), classes(section(hazards, "classes")),
+      waits(chip.isa(), section(hazards, "waits")),
       longest_nop(static_cast<int>(hazards["longest_nop"].integer(1, 128))) {
     for (const Value& mode : section(hazards, "modes").items()) {
         mode.expect_keys({"register", "bit"});

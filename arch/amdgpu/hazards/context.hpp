@@ -65,6 +65,7 @@ public:
     std::string_view mnemonic(Opcode opcode) const { return chip.isa().info(opcode).mnemonic; }
 
     const Chip& chip;
+    const Value& matrix_pipe; ///< the table of that name, which may be empty
     Classes classes;
     Waits waits;
     int longest_nop; ///< in wait states

@@ -21,7 +21,7 @@ CounterRules::CounterRules(HazardContext& context, const Value& table)
 
 Queue CounterRules::read_queue(HazardContext& context, const Value& table) {
     table.expect_keys({"counter", "members", "ordered", "holds", "when", "rule", "severity", "waiters", "keeps_order",
-                       "overtakes", "order_disputed", "drained_by"});
+                       "overtakes", "order_disputed", "drained_by", "tolerated", "tolerated_after"});
     Queue queue;
     queue.counter = waits_.counter(table["counter"].text(), table.place());
     queue.most = waits_.counters()[queue.counter].most;
@@ -38,6 +38,8 @@ Queue CounterRules::read_queue(HazardContext& context, const Value& table) {
     queue.keeps_order = context.classes.read(table, "keeps_order", profiles.tests);
     queue.overtakes = context.classes.read(table, "overtakes", profiles.tests);
     queue.drained_by = context.classes.read(table, "drained_by", profiles.tests);
+    queue.tolerated = context.classes.read(table, "tolerated", profiles.tests);
+    queue.tolerated_after = context.classes.read(table, "tolerated_after", profiles.tests);
     return queue;
 }
 
@@ -67,6 +69,8 @@ void CounterRules::describe(const Subject& subject, CounterProfile& profile) con
             bit_if(subject.info.find(role::wait_exp) != nullptr && waits_.counters()[queue.counter].name == "expcnt");
         profile.overtakes |= bit_if(queue.overtakes(subject));
         profile.drains |= bit_if(queue.drained_by(subject) || drain_all_(subject));
+        profile.tolerated |= bit_if(queue.tolerated(subject));
+        profile.tolerates |= bit_if(queue.tolerated_after(subject));
         if ((profile.queues >> index) != 0 && queue.holds == Queue::Holds::results)
             profile.completes_in = static_cast<std::uint8_t>(index);
     }

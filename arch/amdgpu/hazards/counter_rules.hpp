@@ -18,10 +18,12 @@ struct Queue {
     Rule rule;
     Rule rewrite_rule; ///< for two writers of one register that keep their order; nameless if that is safe
     Selector members;
-    Selector waiters;     ///< who must wait for what it holds
-    Selector keeps_order; ///< writers that cannot overtake each other
-    Selector overtakes;   ///< those of them that can after all, as the second of two
-    Selector drained_by;  ///< empty the queue before they execute
+    Selector waiters;         ///< who must wait for what it holds
+    Selector keeps_order;     ///< writers that cannot overtake each other
+    Selector overtakes;       ///< those of them that can after all, as the second of two
+    Selector drained_by;      ///< empty the queue before they execute
+    Selector tolerated;       ///< members and waiters whose faults are only warnings
+    Selector tolerated_after; ///< may have emptied the queue, so that a later fault is only a warning
 };
 
 /// Instructions that must not issue while certain others are in flight, whatever their registers.
@@ -42,6 +44,8 @@ struct CounterProfile {
     QueueSet keeps_order = 0;
     QueueSet overtakes = 0;
     QueueSet drains = 0;
+    QueueSet tolerated = 0;
+    QueueSet tolerates = 0;
     QueueSet own_wait = 0;                ///< the queues that its role::wait_exp waits on before it executes
     std::uint8_t completes_in = no_queue; ///< the queue that tells when the whole instruction is done
     std::uint8_t opens_fences = 0;

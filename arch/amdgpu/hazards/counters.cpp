@@ -2,6 +2,7 @@
 // later operations in its queue, on the path that has fewest. If it were unfinished, all those would
 // be too, so a wait for a count no greater than its age releases it, whatever other queues do.
 
+#include "conditions.hpp"
 #include "counter_rules.hpp"
 
 #include <algorithm>
@@ -26,6 +27,7 @@ struct Hold {
     std::uint8_t completes_in = 0; ///< a second queue whose waits release it, or the same one
     bool writes = false;           ///< otherwise it only stands in the way of writers
     bool keeps_order = false;
+    bool tolerated = false; ///< to ignore it is only a warning
     Half half = Half::both;
     std::uint8_t age = 0;
     std::uint8_t completion_age = 0;
@@ -34,7 +36,8 @@ struct Hold {
 
     /// Of two holds with one key, the younger says all.
     std::uint64_t key() const {
-        const unsigned kind = static_cast<unsigned>(half) << 2 | (keeps_order ? 2 : 0) | (writes ? 1 : 0);
+        const unsigned kind =
+            static_cast<unsigned>(half) << 3 | (keeps_order ? 4 : 0) | (writes ? 2 : 0) | (tolerated ? 1 : 0);
         return std::uint64_t{units.first} << 40 | std::uint64_t{units.end} << 24 | queue << 16 | completes_in << 8 |
                kind;
     }
@@ -65,6 +68,21 @@ struct InFlight {
         busy = 0;
         for (const Hold& hold : holds)
             note(hold);
+    }
+
+    void tolerate(QueueSet queues) {
+        std::vector<Hold> changed;
+        std::erase_if(holds, [&](const Hold& hold) {
+            if (has(queues, hold.queue))
+                changed.push_back(hold);
+            return has(queues, hold.queue);
+        });
+        // The youngest comes last, and so replaces any that now have its key.
+        std::ranges::sort(changed, std::greater{}, &Hold::age);
+        for (Hold& hold : changed) {
+            hold.tolerated = true;
+            add(hold);
+        }
     }
 
     void join(const InFlight& other) {
@@ -104,12 +122,16 @@ struct Demand {
     bool reads = false;
 };
 
-class CounterObserver final : public StateObserver<CounterObserver, InFlight> {
+class CounterObserver final : public StateObserver<CounterObserver, InFlight>, public ConditionReader {
 public:
     CounterObserver(const HazardContext& context, const CounterRules& rules) : StateObserver(context), rules_(rules) {}
 
     std::string_view name() const override { return "counters"; }
     bool targets(const Instruction& instruction) const override { return active(rules_.profiles.of(instruction)) != 0; }
+
+    std::vector<Condition> conditions(const Kernel& kernel) const override {
+        return scalar_conditions(kernel, context_.chip.isa());
+    }
 
     Verdict peek(const Instruction& instruction) const override {
         Verdict verdict;
@@ -141,6 +163,8 @@ public:
             state_.release([&](const Hold& hold) {
                 return has(profile.drains, hold.queue) || waits_itself(instruction, profile, hold);
             });
+        if ((profile.tolerates & state_.busy) != 0)
+            state_.tolerate(profile.tolerates);
         if (profile.wait != nullptr && !state_.holds.empty())
             wait_for(Waits::decode(*profile.wait, instruction));
         if (const QueueSet queues = active(profile); queues != 0)
@@ -191,7 +215,9 @@ private:
                 continue;
             const bool in_order =
                 only_overwrites && hold.keeps_order && has(profile.keeps_order & ~profile.overtakes, hold.queue);
-            const Rule& rule = in_order ? queue.rewrite_rule : hold.age >= queue.most ? rules_.full_rule : queue.rule;
+            Rule rule = in_order ? queue.rewrite_rule : hold.age >= queue.most ? rules_.full_rule : queue.rule;
+            if (hold.tolerated || has(profile.tolerated, hold.queue))
+                rule.severity = Severity::warning;
             if (!rule.name.empty() && !waits_itself(instruction, profile, hold))
                 demand(demands, rule, hold, hold.units.common(units), !only_overwrites);
         }
@@ -276,6 +302,7 @@ private:
                       .completes_in =
                           of_results || profile.completes_in == CounterProfile::no_queue ? index : profile.completes_in,
                       .keeps_order = has(profile.keeps_order, index),
+                      .tolerated = has(profile.tolerated, index),
                       .half = of_results ? profile.half : Half::both,
                       .opcode = instruction.opcode,
                       .origin = instruction.origin};

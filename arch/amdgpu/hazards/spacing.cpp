@@ -15,10 +15,26 @@ struct Recent {
     std::uint8_t age;
     Clock clock;
     std::uint8_t life;
+    /// After an instruction of the matrix pipe, the age with the stalls in between, and that at which
+    /// the pipe is free again. They only decide how severe a fault is.
+    std::uint8_t elapsed;
+    std::uint8_t pipe_free;
     OriginId origin;
 
     bool covers(const Recent& other) const {
-        return trigger == other.trigger && units == other.units && age <= other.age;
+        return trigger == other.trigger && units == other.units && age <= other.age && elapsed <= other.elapsed &&
+               pipe_free <= other.pipe_free;
+    }
+
+    void pass(const SpacingProfile& between, int ticks) {
+        age += ticks;
+        if (trigger->producer->passes == 0) {
+            elapsed = age;
+            return;
+        }
+        const int issued = between.waits_for_pipe ? std::max(elapsed, pipe_free) : elapsed;
+        elapsed = std::min<int>(issued + ticks + between.delay, life);
+        pipe_free = std::clamp<int>(std::max<int>(pipe_free, issued + between.passes), elapsed, life);
     }
 };
 
@@ -98,7 +114,8 @@ private:
     }
 
     static Recent start(const Trigger& trigger, Units units, const Instruction& instruction) {
-        return {&trigger, units, 0, trigger.clock, trigger.life, instruction.origin};
+        const auto pipe_free = static_cast<std::uint8_t>(std::max(trigger.producer->passes - 1, 0));
+        return {&trigger, units, 0, trigger.clock, trigger.life, 0, pipe_free, instruction.origin};
     }
 
     void grow_older(const Instruction& instruction, const SpacingProfile& profile) {
@@ -106,7 +123,7 @@ private:
         if (profile.is_nop)
             ticks[0] += instruction.immediate(role::simm16) % context_.longest_nop;
         for (Recent& recent : state_)
-            recent.age += ticks[static_cast<std::size_t>(recent.clock)];
+            recent.pass(profile, ticks[static_cast<std::size_t>(recent.clock)]);
         state_.erase_if([](const Recent& recent) { return recent.age >= recent.life; });
     }
 
@@ -133,9 +150,9 @@ private:
                                     : producer.mnemonic == consumer.mnemonic ? Overlap::chain
                                                                              : Overlap::swap;
             if ((rules_.rules[index].overlaps & bit(overlap)) != 0)
-                shortfalls.push_back({index, &recent, units.empty() ? units : units.common(recent.units), reads,
-                                      missing,
-                                      recent.age < producer.tolerated[index] ? Severity::error : Severity::warning});
+                shortfalls.push_back(
+                    {index, &recent, units.empty() ? units : units.common(recent.units), reads, missing,
+                     recent.elapsed < producer.tolerated[index] ? Severity::error : Severity::warning});
         }
     }
 

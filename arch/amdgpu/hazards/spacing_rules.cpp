@@ -10,9 +10,9 @@ Port read_port(const Value& table, std::string_view key) {
     const Value* name = table.find(key);
     if (name == nullptr)
         return Port::none;
-    return Port(
-        name->choice({"results", "sources", "registers", "accumulator", "factors", "data", "scalar-results",
-                      "scalar-sources", "lane-select", "exec-result", "vcc-result", "m0-result", "hardware-register"}));
+    return Port(name->choice({"results", "sources", "registers", "accumulator", "factors", "data", "scalar-results",
+                              "scalar-sources", "lane-select", "exec-result", "vcc-result", "m0-result",
+                              "hardware-register", "first-source"}));
 }
 
 std::optional<std::uint8_t> largest(const std::vector<SpacingRule::Distance>& distances, const Subject& producer) {
@@ -33,7 +33,8 @@ PortSet ports_of(const Operand& operand, Units units) {
         const bool accumulates = reads && (writes || operand.role == role::src2);
         return bit(Port::registers) | bit_if(writes, Port::results) | bit_if(reads, Port::sources) |
                bit_if(accumulates, Port::accumulator) | bit_if(reads && !accumulates, Port::factors) |
-               bit_if(reads && operand.role == role::vdata, Port::data);
+               bit_if(reads && operand.role == role::vdata, Port::data) |
+               bit_if(reads && operand.role == role::src0, Port::first_source);
     }
     if (!units.is_scalar())
         return 0;
@@ -49,6 +50,11 @@ SpacingRules::SpacingRules(HazardContext& context, const Value& table)
     : nop(context.chip.isa(), "s_nop 0"),
       profiles(context.chip.isa(), context.classes,
                [this](const Subject& subject, SpacingProfile& profile) { describe(subject, profile); }) {
+    const Value& pipe = context.matrix_pipe;
+    pipe.expect_keys({"passes", "waiters", "delays"});
+    passes_ = read_distances(context, section(pipe, "passes"));
+    delays_ = read_distances(context, section(pipe, "delays"));
+    pipe_waiters_ = context.classes.read(pipe, "waiters", profiles.tests);
     for (const Value& entry : table.items()) {
         if (rules.size() == 64)
             throw bad_input(entry.place(), "there can be at most 64 spacing rules");
@@ -102,6 +108,9 @@ SpacingRule SpacingRules::read_rule(HazardContext& context, const Value& table) 
 void SpacingRules::describe(const Subject& subject, SpacingProfile& profile) const {
     const OpcodeInfo& info = subject.info;
     profile.ticks = {1, is_valu(info.unit), is_valu(info.unit) && info.mnemonic != "v_nop"};
+    profile.passes = largest(passes_, subject).value_or(0);
+    profile.delay = largest(delays_, subject).value_or(0);
+    profile.waits_for_pipe = pipe_waiters_(subject);
     profile.is_nop = info.mnemonic == "s_nop";
     profile.names_hardware_register = RegisterWrite::is_done_by(info) || info.mnemonic.starts_with("s_getreg_");
     profile.mnemonic = info.mnemonic;

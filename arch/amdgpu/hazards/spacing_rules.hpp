@@ -19,6 +19,7 @@ enum class Port : std::uint8_t {
     vcc_result,
     m0_result,
     hardware_register, ///< that `s_setreg` or `s_getreg` names
+    first_source,      ///< src0, the only one that DPP takes from another lane
     none,              ///< the rule does not depend on operands
 };
 
@@ -73,6 +74,9 @@ struct SpacingProfile {
     PortSet trigger_ports = 0;
     RuleSet obeys = 0;
     std::array<std::uint8_t, 3> ticks{}; ///< by clock
+    std::uint8_t passes = 0;             ///< for which it keeps the matrix pipe busy
+    std::uint8_t delay = 0;              ///< the wait states that it is taken to last beyond its ticks
+    bool waits_for_pipe = false;
     bool is_nop = false;
     bool names_hardware_register = false;
     std::string_view mnemonic;
@@ -80,7 +84,7 @@ struct SpacingProfile {
     std::array<std::uint8_t, 64> tolerated{};
 };
 
-/// Table `hazards.spacing`.
+/// Tables `hazards.spacing` and `hazards.matrix_pipe`.
 struct SpacingRules {
     SpacingRules(HazardContext& context, const Value& table);
 
@@ -96,6 +100,9 @@ private:
     std::vector<SpacingRule::Distance> read_distances(HazardContext& context, const Value& value);
     void describe(const Subject& subject, SpacingProfile& profile) const;
 
+    std::vector<SpacingRule::Distance> passes_;
+    std::vector<SpacingRule::Distance> delays_;
+    Selector pipe_waiters_;
     std::array<RuleSet, static_cast<std::size_t>(Port::none) + 1> by_end_{};
 };
 

@@ -1,5 +1,6 @@
 #include <gemmery/core/check.hpp>
 
+#include "possible_paths.hpp"
 #include "walk.hpp"
 
 #include <algorithm>
@@ -50,6 +51,49 @@ private:
     std::vector<const Instruction*> instructions_;
 };
 
+bool has_error(const BlockOutcome& outcome) {
+    return std::ranges::any_of(outcome.faults,
+                               [](const Fault& fault) { return fault.hazard.severity == Severity::error; });
+}
+
+std::vector<Condition> conditions_of(const Kernel& kernel, const HazardObservers& observers) {
+    for (const auto& observer : observers)
+        if (const auto* reader = dynamic_cast<const ConditionReader*>(observer.get()))
+            return reader->conditions(kernel);
+    return {};
+}
+
+/// Adds to the faults of the possible paths those that only the others have, as warnings.
+void add_ruled_out(std::vector<Fault>& possible, std::vector<Fault> all) {
+    std::set<std::pair<std::uint32_t, std::string_view>> known;
+    for (const Fault& fault : possible)
+        known.emplace(fault.index, fault.hazard.rule);
+    for (Fault& fault : all) {
+        if (known.contains({fault.index, fault.hazard.rule}))
+            continue;
+        if (std::exchange(fault.hazard.severity, Severity::warning) == Severity::error)
+            fault.hazard.message += ", but only on a path that the branch conditions rule out";
+        possible.push_back(std::move(fault));
+    }
+    std::ranges::stable_sort(possible, {}, &Fault::index);
+}
+
+/// Only a kernel with errors pays for a second walk, along the paths that its branches allow.
+std::vector<BlockOutcome> find_faults(const Kernel& kernel, const Target& target, const WalkOptions& options) {
+    const HazardObservers observers = target.hazard_observers(kernel);
+    const std::vector<FlowNode> graph = flow_graph(kernel);
+    std::vector<BlockOutcome> all = walk(kernel, graph, observers, options);
+    if (std::ranges::none_of(all, has_error))
+        return all;
+    const auto narrowed = possible_paths(kernel, graph, conditions_of(kernel, observers));
+    if (!narrowed)
+        return all;
+    std::vector<BlockOutcome> possible = walk(kernel, *narrowed, observers, options);
+    for (std::size_t block = 0; block < all.size(); ++block)
+        add_ruled_out(possible[block].faults, std::move(all[block].faults));
+    return possible;
+}
+
 } // namespace
 
 std::vector<Finding> check(const Module& module, const Target& target, const RuleFilter& ignored) {
@@ -57,7 +101,7 @@ std::vector<Finding> check(const Module& module, const Target& target, const Rul
     OriginIndex origins(module);
     std::vector<Finding> findings;
     for (const Kernel& kernel : module.kernels) {
-        std::vector<BlockOutcome> outcomes = walk(kernel, target.hazard_observers(kernel), options);
+        std::vector<BlockOutcome> outcomes = find_faults(kernel, target, options);
         // A warning's remedy is never assumed, so it would come again at each later user.
         std::set<std::pair<OriginId, std::string_view>> warned;
         for (std::size_t block = 0; block < outcomes.size(); ++block)
@@ -89,7 +133,7 @@ std::vector<Repair> repairs(const Module& module, const Target& target, const Ru
     const WalkOptions options{.ignored = ignored, .may_tighten = stands_alone};
     std::vector<Repair> result;
     for (const Kernel& kernel : module.kernels) {
-        std::vector<BlockOutcome> outcomes = walk(kernel, target.hazard_observers(kernel), options);
+        std::vector<BlockOutcome> outcomes = walk(kernel, flow_graph(kernel), target.hazard_observers(kernel), options);
         for (std::size_t block = 0; block < outcomes.size(); ++block)
             for (Edit& edit : outcomes[block].edits) {
                 const Instruction* at = &kernel.blocks[block].instructions[edit.index];

@@ -24,7 +24,11 @@ public:
         for (std::uint32_t block = 0; block < blocks_.size(); ++block)
             if (!reached_[block])
                 explore(block);
-        return in_order();
+        std::vector<FlowNode> graph;
+        graph.reserve(nodes_.size());
+        for (Node& node : nodes_)
+            graph.push_back({.block = node.block, .successors = std::move(node.successors)});
+        return in_flow_order(graph);
     }
 
 private:
@@ -32,7 +36,6 @@ private:
         std::uint32_t block;
         std::uint32_t frame;
         SmallVector<std::uint32_t, 2> successors;
-        bool entry = false;
     };
     struct Frame {
         int depth = 0;
@@ -102,50 +105,6 @@ private:
             node.successors.erase_if([&](std::uint32_t to) { return to < first; });
         }
         shared_frames_.clear();
-        seen_.resize(nodes_.size());
-        for (std::uint32_t index = first; index < nodes_.size(); ++index)
-            if (!seen_[index])
-                append_in_reverse_postorder(index);
-    }
-
-    void append_in_reverse_postorder(std::uint32_t root) {
-        const auto start = static_cast<std::ptrdiff_t>(order_.size());
-        std::vector<std::pair<std::uint32_t, std::uint32_t>> stack{{root, 0}};
-        nodes_[root].entry = seen_[root] = true;
-        while (!stack.empty()) {
-            const auto [index, next] = stack.back();
-            if (next == nodes_[index].successors.size()) {
-                order_.push_back(index);
-                stack.pop_back();
-                continue;
-            }
-            ++stack.back().second;
-            if (const std::uint32_t to = nodes_[index].successors[next]; !seen_[to]) {
-                seen_[to] = true;
-                stack.emplace_back(to, 0);
-            }
-        }
-        std::reverse(order_.begin() + start, order_.end());
-    }
-
-    std::vector<FlowNode> in_order() const {
-        std::vector<std::uint32_t> position(nodes_.size());
-        for (std::uint32_t at = 0; at < order_.size(); ++at)
-            position[order_[at]] = at;
-        std::vector<FlowNode> graph(nodes_.size());
-        for (std::uint32_t at = 0; at < order_.size(); ++at) {
-            const Node& node = nodes_[order_[at]];
-            graph[at].block = node.block;
-            graph[at].entry = node.entry;
-            for (const std::uint32_t to : node.successors) {
-                auto& predecessors = graph[position[to]].predecessors;
-                if (!predecessors.empty() && predecessors.back() == at)
-                    continue;
-                predecessors.push_back(at);
-                graph[at].successors.push_back(position[to]);
-            }
-        }
-        return graph;
     }
 
     const std::vector<Block>& blocks_;
@@ -156,11 +115,57 @@ private:
     std::unordered_map<std::uint64_t, std::uint32_t> called_; ///< the others, by frame and block
     std::map<std::uint32_t, std::uint32_t> shared_frames_;    ///< by the subroutine's block
     std::vector<bool> reached_;                               ///< by block
-    std::vector<bool> seen_;                                  ///< by node
-    std::vector<std::uint32_t> order_;
 };
 
+/// Adds `root` and all that it leads to, unless they have been seen.
+void append_in_reverse_postorder(const std::vector<FlowNode>& nodes, std::uint32_t root, std::vector<bool>& seen,
+                                 std::vector<std::uint32_t>& order) {
+    const auto start = static_cast<std::ptrdiff_t>(order.size());
+    std::vector<std::pair<std::uint32_t, std::uint32_t>> stack{{root, 0}};
+    seen[root] = true;
+    while (!stack.empty()) {
+        const auto [index, next] = stack.back();
+        if (next == nodes[index].successors.size()) {
+            order.push_back(index);
+            stack.pop_back();
+            continue;
+        }
+        ++stack.back().second;
+        if (const std::uint32_t to = nodes[index].successors[next]; !seen[to]) {
+            seen[to] = true;
+            stack.emplace_back(to, 0);
+        }
+    }
+    std::reverse(order.begin() + start, order.end());
+}
+
 } // namespace
+
+std::vector<FlowNode> in_flow_order(const std::vector<FlowNode>& nodes) {
+    std::vector<FlowNode> graph(nodes.size());
+    std::vector<bool> seen(nodes.size());
+    std::vector<std::uint32_t> order;
+    for (std::uint32_t root = 0; root < nodes.size(); ++root)
+        if (!seen[root]) {
+            graph[order.size()].entry = true;
+            append_in_reverse_postorder(nodes, root, seen, order);
+        }
+    std::vector<std::uint32_t> position(nodes.size());
+    for (std::uint32_t at = 0; at < order.size(); ++at)
+        position[order[at]] = at;
+    for (std::uint32_t at = 0; at < order.size(); ++at) {
+        const FlowNode& node = nodes[order[at]];
+        graph[at].block = node.block;
+        for (const std::uint32_t to : node.successors) {
+            auto& predecessors = graph[position[to]].predecessors;
+            if (!predecessors.empty() && predecessors.back() == at)
+                continue;
+            predecessors.push_back(at);
+            graph[at].successors.push_back(position[to]);
+        }
+    }
+    return graph;
+}
 
 std::vector<FlowNode> flow_graph(const Kernel& kernel) { return Builder(kernel).build(); }
 

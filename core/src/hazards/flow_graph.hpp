@@ -19,4 +19,8 @@ struct FlowNode {
 /// Nodes for every block, each after its predecessors unless they close a loop.
 std::vector<FlowNode> flow_graph(const Kernel& kernel);
 
+/// Puts nodes that have only their blocks and successors into that order, and fills in the rest.
+/// An entry is a node that no earlier one leads to.
+std::vector<FlowNode> in_flow_order(const std::vector<FlowNode>& nodes);
+
 } // namespace gemmery

@@ -4,8 +4,6 @@
 
 #include "walk.hpp"
 
-#include "flow_graph.hpp"
-
 #include <algorithm>
 #include <queue>
 
@@ -139,8 +137,9 @@ void combine(BlockOutcome& all, BlockOutcome more) {
 
 class Walk {
 public:
-    Walk(const Kernel& kernel, const HazardObservers& at_entry, const WalkOptions& options)
-        : kernel_(kernel), at_entry_(at_entry), options_(options), graph_(flow_graph(kernel)), nodes_(graph_.size()),
+    Walk(const Kernel& kernel, const std::vector<FlowNode>& graph, const HazardObservers& at_entry,
+         const WalkOptions& options)
+        : kernel_(kernel), at_entry_(at_entry), options_(options), graph_(graph), nodes_(graph_.size()),
           copies_(kernel.blocks.size()) {
         for (std::uint32_t at = 0; at < graph_.size(); ++at) {
             ++copies_[graph_[at].block];
@@ -246,15 +245,16 @@ private:
     const Kernel& kernel_;
     const HazardObservers& at_entry_;
     const WalkOptions& options_;
-    std::vector<FlowNode> graph_;
+    const std::vector<FlowNode>& graph_;
     std::vector<Node> nodes_;
     std::vector<std::uint32_t> copies_; ///< nodes, by block
 };
 
 } // namespace
 
-std::vector<BlockOutcome> walk(const Kernel& kernel, const HazardObservers& at_entry, const WalkOptions& options) {
-    return Walk(kernel, at_entry, options).run();
+std::vector<BlockOutcome> walk(const Kernel& kernel, const std::vector<FlowNode>& graph,
+                               const HazardObservers& at_entry, const WalkOptions& options) {
+    return Walk(kernel, graph, at_entry, options).run();
 }
 
 } // namespace gemmery

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "flow_graph.hpp"
+
 #include <gemmery/core/check.hpp>
 
 #include <cstdint>
@@ -37,7 +39,8 @@ struct BlockOutcome {
     std::vector<Fault> faults;
 };
 
-/// Drives observers along every path, and gives for each block what they found and what mends it.
-std::vector<BlockOutcome> walk(const Kernel& kernel, const HazardObservers& at_entry, const WalkOptions& options);
+/// Drives observers along every path of `graph`, and gives for each block what they found and what mends it.
+std::vector<BlockOutcome> walk(const Kernel& kernel, const std::vector<FlowNode>& graph,
+                               const HazardObservers& at_entry, const WalkOptions& options);
 
 } // namespace gemmery

@@ -168,6 +168,31 @@ TEST_SUITE("gfx1250") {
         CHECK(judge(expert + "ds_store_b32 v0, v1; s_wait_dscnt 0; v_mov_b32 v1, 0") == "clean");
     }
 
+    TEST_CASE("a stale address in a prefetch is a warning") {
+        const std::string prefetch = "global_prefetch_b8 v0, s[0:1]; ";
+        const std::string write = "v_mov_b32 v0, 0; ";
+        const std::string source = " wait-memory-source: s_wait_alu depctr_vm_vsrc";
+        CHECK(judge(expert + prefetch + write) == "warning" + source + "(0)");
+        CHECK(judge(expert + load_v1 + prefetch + write).starts_with("error" + source + "(1)"));
+        CHECK(judge(expert + write + prefetch) == "warning wait-valu-result: s_wait_alu depctr_va_vdst(0)");
+        CHECK(judge(expert + write + load_v1) == "error wait-valu-result: s_wait_alu depctr_va_vdst(0)");
+        CHECK(judge(multi_group + "s_prefetch_inst s[0:1], 0, s2, 0; s_mov_b32 s2, 0") ==
+              "warning wait-translation: s_wait_xcnt 0x0");
+        CHECK(judge(multi_group + "s_load_b32 s4, s[0:1], s2; s_mov_b32 s2, 0") ==
+              "error wait-translation: s_wait_xcnt 0x0");
+    }
+
+    TEST_CASE("a translated access may have read its sources: rocm-systems 11864") {
+        const std::string store = "global_store_b32 v0, v1, s[0:1]; ";
+        const std::string write = "v_mov_b32 v1, 0";
+        const std::string source = " wait-memory-source: s_wait_alu depctr_vm_vsrc(0)";
+        CHECK(judge(expert + store + "s_wait_xcnt 0; " + write) == "warning" + source);
+        CHECK(judge(expert + store + "s_wait_xcnt 1; " + write) == "error" + source);
+        CHECK(judge(expert + store + "s_wait_xcnt 0; " + store + write) == "error" + source);
+        CHECK(judge(expert + store + "s_cbranch_scc0 join; s_wait_xcnt 0; join:; " + write) == "error" + source);
+        CHECK(judge(expert + "ds_store_b32 v0, v1; s_wait_xcnt 0; " + write) == "error" + source);
+    }
+
     TEST_CASE("an async load crosses a barrier unless that publishes its buffer") {
         const std::string fill = "global_load_async_to_lds_b128 v1, v0, s[0:1]";
         CHECK(judge(fill + "; s_barrier_signal -1; s_barrier_wait -1") == "clean");

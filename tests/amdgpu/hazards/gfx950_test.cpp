@@ -59,6 +59,50 @@ TEST_SUITE("gfx950") {
         CHECK(judge(in_vgprs + "s_nop 0; " + packed) == "error mfma-result: s_nop 6");
     }
 
+    TEST_CASE("a distance that only stalls make up is a warning") {
+        const std::string other = "v_mfma_f32_16x16x32_bf16 a[4:7], v[0:3], v[4:7], 0; ";
+        const std::string read = "v_accvgpr_read_b32 v8, a0";
+        CHECK(judge(mfma + other + "s_nop 3; " + read) == "warning mfma-result: s_nop 2");
+        CHECK(judge(mfma + other + "s_nop 2; " + read) == "error mfma-result: s_nop 3");
+        CHECK(judge(mfma + "s_nop 3; " + other + read) == "error mfma-result: s_nop 2");
+        CHECK(judge(mfma + other + other + read) == "warning mfma-result: s_nop 5");
+        CHECK(judge(mfma + "s_nop 1; s_barrier; " + read) == "warning mfma-result: s_nop 4");
+        CHECK(judge(mfma + "s_barrier; " + read) == "error mfma-result: s_nop 6");
+        CHECK(judge(mfma + "s_cbranch_scc0 join; " + other + "join:; s_nop 3; " + read) ==
+              "error mfma-result: s_nop 2");
+        CHECK(judge("v_readfirstlane_b32 s4, v0; s_barrier; global_load_dword v1, v0, s[4:5]") ==
+              "error valu-sgpr: s_nop 3");
+    }
+
+    TEST_CASE("only the distances and forms that shipped kernels use are tolerated") {
+        const std::string write = "v_mov_b32 v1, 0; ";
+        const std::string across = " valu-result-across-lanes: s_nop ";
+        CHECK(judge(write + "v_mul_f32_dpp v2, v0, v1 row_shl:1") == "warning" + across + "1");
+        CHECK(judge(write + "v_mul_f32_dpp v2, v1, v0 row_shl:1") == "error" + across + "1");
+        CHECK(judge(write + "s_nop 0; v_mul_f32_dpp v2, v1, v0 row_shl:1") == "warning" + across + "0");
+        CHECK(judge(write + "v_permlane16_swap_b32 v1, v2") == "error" + across + "1");
+        CHECK(judge(write + "s_nop 0; v_permlane16_swap_b32 v1, v2") == "warning" + across + "0");
+        CHECK(judge(write + mfma) == "error valu-result-to-mfma: s_nop 1");
+        CHECK(judge(write + "s_nop 0; " + mfma) == "warning valu-result-to-mfma: s_nop 0");
+
+        CHECK(judge("v_readlane_b32 s4, v0, 0; v_mov_b32 v1, s4") == "warning valu-sgpr: s_nop 1");
+        CHECK(judge("v_readlane_b32 s4, v0, 0; v_readlane_b32 s5, v0, s4") == "error valu-sgpr: s_nop 3");
+        CHECK(judge("v_readfirstlane_b32 s4, v0; v_mov_b32 v1, s4") == "error valu-sgpr: s_nop 1");
+        CHECK(judge("s_mov_b32 m0, 0; global_load_lds_dwordx4 v0, s[0:1]") == "warning salu-m0: s_nop 0");
+
+        const std::string to_fp4 = "v_cvt_scalef32_pk_fp4_f32 v1, v2, v3, v4; ";
+        CHECK(judge(to_fp4 + to_fp4) == "warning partial-result: s_nop 0");
+        CHECK(judge(to_fp4 + "v_mov_b32 v2, v1") == "error partial-result: s_nop 0");
+
+        const std::string eight = "v_mfma_f32_32x32x16_bf16 v[16:31], v[0:3], v[4:7], 0; ";
+        const std::string swap = "v_mfma_f32_32x32x8_bf16 v[16:31], v[0:1], v[4:5], v[16:31]";
+        const std::string packed = "v_pk_mul_f32 v[8:9], v[16:17], v[10:11]";
+        CHECK(judge(eight + swap) == "error mfma-accumulator: s_nop 9");
+        CHECK(judge(eight + "s_nop 0; " + swap) == "warning mfma-accumulator: s_nop 8");
+        CHECK(judge(eight + "s_nop 2; " + packed) == "error mfma-result: s_nop 8");
+        CHECK(judge(eight + "s_nop 3; " + packed) == "warning mfma-result: s_nop 7");
+    }
+
     TEST_CASE("operands that the assembler lets through") {
         CHECK(judge("buffer_load_dword v1, v0, s[0:3], 0 offen offset:4096") == "error operand-range");
         CHECK(judge("buffer_load_dword v1, v0, s[0:3], 0 offen offset:4095") == "clean");

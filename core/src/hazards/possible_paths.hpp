@@ -1,0 +1,17 @@
+#pragma once
+
+#include "flow_graph.hpp"
+
+#include <gemmery/conditions.hpp>
+
+#include <optional>
+#include <span>
+
+namespace gemmery {
+
+/// `graph` without paths that answer one question in two ways, or nothing if none is found. It keeps
+/// every path that can run, and is at most a constant factor larger.
+std::optional<std::vector<FlowNode>> possible_paths(const Kernel& kernel, const std::vector<FlowNode>& graph,
+                                                    std::span<const Condition> conditions);
+
+} // namespace gemmery
