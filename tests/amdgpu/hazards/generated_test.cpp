@@ -56,12 +56,6 @@ private:
     std::vector<Program> programs_;
 };
 
-/// Strides too large to stream send a kernel back to its start for each tile, through a barrier on all
-/// buffers. That is more than some pipelines need, and no ordinary shape pays for it.
-bool restarts_pipeline(const Block& block, const Kernel& kernel) {
-    return codec_of(test::target()).print(kernel, block.instructions.back()).starts_with("s_branch next_stretch");
-}
-
 void weaken_everything(const Job& job) {
     INFO(job.flags);
     const Program program = make_program(parse_gemm(job.flags + " -m 4096 -n 4096 -k 4096"), test::target());
@@ -75,7 +69,8 @@ void weaken_everything(const Job& job) {
     const auto judge = [&](const Module& weak, const test::Weakening& weakening) {
         const std::string_view by = judges.objection(weak);
         ++caught[by];
-        if (by.empty() && !restarts_pipeline(weakening.block, weak.kernels[0]))
+        // A block that keeps its order is a fixed sequence for an erratum, and no observer's wait.
+        if (by.empty() && !weakening.block.keep_order)
             FAIL_CHECK("unnoticed: ", test::surroundings(compiled.module.kernels[0], weakening, test::target()));
     };
     test::weaken_each(compiled.module, test::target(), judge);
