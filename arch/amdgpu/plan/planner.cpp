@@ -79,6 +79,9 @@ public:
                               .rule = "GlobalSplitU"}});
             choices.splits = 1;
         }
+        // Partial sums leave the chip. A program of fixed shapes is promised that only its outputs do.
+        if (sizes_of(program).empty())
+            choices.splits = choices.splits.value_or(1);
         std::vector<std::unique_ptr<Plan>> plans;
         std::vector<Candidate> leaders;
         do {

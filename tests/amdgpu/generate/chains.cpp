@@ -56,6 +56,15 @@ TEST_CASE("a chain that cannot stay on chip is refused, and outputs make it seve
     check_program(two_softmaxes(true));
 }
 
+TEST_CASE("a skinny product is split for the GEMM flags, but in a program only on request") {
+    CHECK(plan_of("-m 8 -n 64 -k 65536 --transA T")["parameters"]["GlobalSplitU"].integer() > 1);
+    ProgramBuilder b("skinny");
+    b.output(b.dot(b.input("x", {8, 65536}, DType::f16), b.input("w", {65536, 64}, DType::f16)), "o", DType::f32);
+    const Program program = b.build();
+    CHECK(compile(target(), program).launches.size() == 1);
+    CHECK(check_program(program, "GlobalSplitU=8").traffic.contains("workspace"));
+}
+
 TEST_CASE("a chain refuses the settings that it cannot honour") {
     const Program program = read_program("configs/programs/attention.toml");
     for (const std::string_view setting :
