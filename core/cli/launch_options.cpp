@@ -11,6 +11,8 @@ namespace {
 constexpr std::uint64_t largest_input = std::uint64_t{1} << 36;
 
 std::array<std::uint32_t, 3> parse_extent(std::string_view option, std::string_view text) {
+    if (text.empty())
+        throw bad_input("{} is required for a launch", option);
     std::array<std::uint32_t, 3> extent{1, 1, 1};
     const std::vector<std::string_view> parts = split(text, ", ");
     bool valid = !parts.empty() && parts.size() <= 3 && std::ranges::count(text, ',') + 1 == std::ssize(parts);
@@ -92,6 +94,14 @@ void match(Launch& launch, std::span<const ArgumentSlot> slots) {
     }
 }
 
+void check_inside(const ArgumentSlot& placed, std::span<const ArgumentSlot> slots) {
+    std::uint64_t end = 0;
+    for (const ArgumentSlot& slot : slots)
+        end = std::max(end, std::uint64_t{slot.offset} + slot.size);
+    if (std::uint64_t{placed.offset} + placed.size > end)
+        throw bad_input("{} at offset {} passes the kernel's {} bytes of arguments", placed.name, placed.offset, end);
+}
+
 } // namespace
 
 LaunchOptions::LaunchOptions(Parser parser, Need need) {
@@ -101,7 +111,8 @@ LaunchOptions::LaunchOptions(Parser parser, Need need) {
     parser.option("--lds", "BYTES", lds_, "Dynamic LDS");
     parser.option("--arg", "ARG", arguments_,
                   "In kernel order: in:FILE, out:BYTES:FILE, inout:FILE:FILE, bytes:FILE for a struct, or u32:V, "
-                  "i32:V, u64:V, i64:V, f32:V, f64:V and the like. A FILE is raw bytes, or .npy");
+                  "i32:V, u64:V, i64:V, f32:V, f64:V and the like. A FILE is raw bytes, or .npy. "
+                  "OFFSET=ARG puts one at that byte of the arguments, such as a pointer inside a struct");
 }
 
 Launch::Argument LaunchOptions::parse_argument(const std::string& word, std::size_t index, Memory& memory) {
@@ -152,12 +163,24 @@ Launch LaunchOptions::prepare(const Executor& executor, const SourceFile& image,
     Launch launch{kernel_, parse_extent("--grid", grid_), parse_extent("--block", block_), lds_, {}};
     const auto slots = executor.parameters(image, kernel_);
     outputs_.clear();
-    for (const std::string& word : arguments_)
-        launch.arguments.push_back(parse_argument(word, launch.arguments.size(), memory));
-    if (slots)
-        match(launch, *slots);
-    else
+    std::vector<Launch::Argument> placed;
+    for (std::size_t index = 0; index < arguments_.size(); ++index) {
+        const std::string& word = arguments_[index];
+        const std::size_t equals = word.find('=');
+        if (equals >= word.find(':')) {
+            launch.arguments.push_back(parse_argument(word, index, memory));
+            continue;
+        }
+        placed.push_back(parse_argument(word.substr(equals + 1), index, memory));
+        placed.back().slot.offset = parse_value<std::uint32_t>(word, word.substr(0, equals));
+        if (slots)
+            check_inside(placed.back().slot, *slots);
+    }
+    if (!slots)
         pack(launch.arguments);
+    else if (placed.empty() || !launch.arguments.empty())
+        match(launch, *slots);
+    launch.arguments.insert(launch.arguments.end(), placed.begin(), placed.end());
     return launch;
 }
 

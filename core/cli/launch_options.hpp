@@ -12,8 +12,8 @@ class LaunchOptions {
 public:
     LaunchOptions(Parser parser, Need need);
 
-    /// Whether the command line has a grid and a block.
-    bool given() const { return !grid_.empty() && !block_.empty(); }
+    /// Whether the command line has any option but --kernel.
+    bool given() const { return !grid_.empty() || !block_.empty() || lds_ != 0 || !arguments_.empty(); }
     const std::string& kernel() const { return kernel_; }
 
     /// Reads the arguments' files into new buffers of `memory`.

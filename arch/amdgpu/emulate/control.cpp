@@ -80,7 +80,7 @@ bool decode_wait(Decoder& decoder) {
 
 /// Whether a mask or SCC is zero. One bit that is known to be set settles it.
 bool is_zero(Wave& wave, Reg first, int count) {
-    for (Reg r = first; r < first + count; ++r)
+    for (int r = first; r < first + count; ++r)
         if ((wave.registers.scalar(r) & ~wave.registers.undefined_bits(r, 0)) != 0)
             return false;
     wave.require_defined(first, count, 1, "a branch's condition");

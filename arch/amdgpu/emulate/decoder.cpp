@@ -89,6 +89,7 @@ Operation Decoder::decode() {
     for (const int queue : each(operation.queues))
         if (setup.facts.depths[queue] == 0)
             unsupported("without its queue in the capability table");
+    operation.ends_block |= setup.interleaves() && operation.queues != 0;
     add_probes();
     return std::move(operation);
 }
@@ -202,8 +203,8 @@ const Trace& Code::find(u64 pc, Mode mode) {
                 throw Fault{Rule::unsupported, "these bytes are no instruction that LLVM knows for this chip"};
             trace.end += decoded->size;
             trace.operations.push_back(Decoder(setup_, *decoded, offset, mode).decode());
-        } catch (Fault& fault) {
-            trace.operations.push_back(failing(std::move(fault), offset));
+        } catch (const Fault& fault) {
+            trace.operations.push_back(failing(fault, offset));
         }
         trace.flops += trace.operations.back().flops;
     } while (!trace.operations.back().ends_block);

@@ -14,16 +14,16 @@ template <typename T> using Limits = std::numeric_limits<T>;
 /// A number wins over a NaN, and -0 is below +0.
 template <typename T> T min_number(T a, T b) {
     const T of_equals = std::bit_cast<T>(std::bit_cast<Word<T>>(a) | std::bit_cast<Word<T>>(b));
-    return a == b ? of_equals : (a < b) | is_nan(b) ? a : b;
+    return a == b ? of_equals : a < b || is_nan(b) ? a : b;
 }
 
 template <typename T> T max_number(T a, T b) { return -min_number(-a, -b); }
-template <typename T> T minimum(T a, T b) { return is_nan(a) | is_nan(b) ? Limits<T>::quiet_NaN() : min_number(a, b); }
-template <typename T> T maximum(T a, T b) { return is_nan(a) | is_nan(b) ? Limits<T>::quiet_NaN() : max_number(a, b); }
+template <typename T> T minimum(T a, T b) { return is_nan(a) || is_nan(b) ? Limits<T>::quiet_NaN() : min_number(a, b); }
+template <typename T> T maximum(T a, T b) { return is_nan(a) || is_nan(b) ? Limits<T>::quiet_NaN() : max_number(a, b); }
 
 float median(float a, float b, float c) {
     const float low = min_number(a, b);
-    return is_nan(a) | is_nan(b) | is_nan(c) ? min_number(low, c) : max_number(low, min_number(max_number(a, b), c));
+    return is_nan(a) || is_nan(b) || is_nan(c) ? min_number(low, c) : max_number(low, min_number(max_number(a, b), c));
 }
 
 /// Rounds to odd, so that rounding again to 16 bits gives what one rounding would.
@@ -117,7 +117,7 @@ constexpr Meaning table[]{
     {"v_sub_{f32,f16}", [](float a, float b) { return a - b; }},
     {"v_subrev_{f32,f16}", [](float a, float b) { return b - a; }},
     {"v_mul_{f32,f16,bf16}", [](float a, float b) { return a * b; }},
-    {"v_mul_{legacy,dx9_zero}_f32", [](float a, float b) { return (a == 0) | (b == 0) ? 0 : a * b; }},
+    {"v_mul_{legacy,dx9_zero}_f32", [](float a, float b) { return a == 0 || b == 0 ? 0 : a * b; }},
     {"v_{fma,fmac,fmamk,fmaak}_f32", [](float a, float b, float c) { return std::fma(a, b, c); }},
     {"v_{fma,fmac,fmamk,fmaak,fma_legacy}_{f16,bf16}", [](float a, float b, float c) { return narrow_fma(a, b, c); }},
     {"v_add_f64", [](double a, double b) { return a + b; }},

@@ -57,7 +57,7 @@ Lds::Outcome Lds::touch(const Access& access, u32 alignment) {
 template <u32 known_cells> void Lds::read(const Access& access, Outcome& outcome) {
     const std::size_t cells = known_cells != 0 ? known_cells : access.bytes >> shift_;
     bool unusual = false;
-    for_each_lane(access.lanes, [&unusual, cells, addresses = access.addresses, shift = shift_, ticket = access.ticket,
+    for_each_lane(access.lanes, [&, addresses = access.addresses, shift = shift_, ticket = access.ticket,
                                  waves = waves_, writes = writes_.data(), horizon = access.horizon.data(),
                                  reads = logs_[0].tickets.data() + access.agent / channel_count](std::ptrdiff_t lane) {
         const std::size_t first = addresses[lane] >> shift;

@@ -13,7 +13,8 @@ namespace {
 struct MatrixName {
     explicit MatrixName(const Decoder& decoder) {
         const std::vector<std::string_view> words = split(decoder.name, "_");
-        mfma = words[1] == "mfma";
+        sparse = words[1] == "smfmac";
+        mfma = sparse || words[1] == "mfma";
         const std::size_t first = words[2].starts_with("scale") ? 3 : 2;
         if ((!mfma && words[1] != "wmma") || words.size() < first + 3)
             decoder.unsupported();
@@ -32,6 +33,7 @@ struct MatrixName {
     }
 
     bool mfma = false;
+    bool sparse = false;
     int scale_block = 0;
     int side = 0;
     int depth = 0;
@@ -106,8 +108,14 @@ Factor read_factor(const Decoder& decoder, const MatrixName& name, int which) {
                         : std::min(decoder.setup.lanes / name.side, name.depth * factor.bits / 32);
     // Only where A and B can differ in width, or are scaled, does it matter which k a slot holds.
     factor.run = !name.a.ends_with("f4") ? 1 : factor.bits < 8 ? 32 : 16;
-    if (factor.reg < reg::vector ||
-        decoder.count(choose(which, role::src0, role::src1)) * 32 < name.depth / factor.groups * factor.bits)
+    const int slots = name.depth / factor.groups / (name.sparse && which == 0 ? 2 : 1);
+    if (name.sparse) {
+        // The other shapes choose among several sets of indices.
+        if (name.depth / factor.groups != 32)
+            decoder.unsupported();
+        factor.run = 16;
+    }
+    if (factor.reg < reg::vector || decoder.count(choose(which, role::src0, role::src1)) * 32 < slots * factor.bits)
         decoder.unsupported("with these operands");
     if (name.scale_block != 0)
         factor.scales = read_scales(decoder, name, which);
@@ -131,9 +139,9 @@ Accumulator read_accumulator(const Decoder& decoder, Role operand, std::string_v
                      : type == "i32"  ? Element::signed_integer
                                       : Element::f32;
     // Where inputs are repeated, a 16-bit result has a register to itself, and op_sel picks the half.
-    const bool sparse = type.ends_with("16") && decoder.setup.facts.repeats_matrix_inputs;
-    const int slot_bits = type == "f64" ? 64 : type.ends_with("16") && !sparse ? 16 : 32;
-    const int first_bit = sparse && has(decoder.immediate(role::op_sel), 2) ? 16 : 0;
+    const bool spread = type.ends_with("16") && decoder.setup.facts.repeats_matrix_inputs;
+    const int slot_bits = type == "f64" ? 64 : type.ends_with("16") && !spread ? 16 : 32;
+    const int first_bit = spread && has(decoder.immediate(role::op_sel), 2) ? 16 : 0;
     const int lanes = decoder.setup.lanes;
     for (int i = 0; side >= 16 && i < side; ++i) {
         const auto [slot, group] =
@@ -212,8 +220,10 @@ bool decode_matrix(Decoder& decoder) {
     const bool doubles = name.result == "f64";
     Product product{name.side, name.depth, read_factor(decoder, name, 0), read_factor(decoder, name, 1)};
     const bool narrows = name.result == "bf16f32";
-    product.c = read_accumulator(decoder, role::src2, narrows ? "f32" : name.result, name.side);
+    product.c =
+        read_accumulator(decoder, name.sparse ? role::vdst : role::src2, narrows ? "f32" : name.result, name.side);
     product.d = read_accumulator(decoder, role::vdst, narrows ? "bf16" : name.result, name.side);
+    product.indices = name.sparse ? decoder.source(role::index) : reg::zero;
     product.c.negated = has(decoder.immediate(doubles ? role::blgp : role::neg_lo), 2);
     product.c.absolute = has(decoder.immediate(role::neg_hi), 2);
     product.overlaps =

@@ -136,7 +136,7 @@ template <typename T>
 inline constexpr auto compare = [](T a, T b, Parameter wanted) {
     const auto when = [&](bool holds, u32 which) { return -static_cast<u32>(holds) & wanted.value & which; };
     return (when(a < b, outcome::less) | when(a == b, outcome::equal) | when(a > b, outcome::greater) |
-            when(is_nan(a) | is_nan(b), outcome::unordered)) != 0;
+            when(is_nan(a) || is_nan(b), outcome::unordered)) != 0;
 };
 
 /// The bits of a conversion's Parameter.

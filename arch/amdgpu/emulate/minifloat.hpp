@@ -47,7 +47,7 @@ constexpr float widen(u32 code, const Minifloat& format) {
     u32 result = static_cast<i32>(magnitude) < 1 << format.mantissa ? bits_of(subnormal) : normal;
     result |= static_cast<i32>(magnitude) > static_cast<i32>(format.largest) ? f32_infinity : 0;
     result |= code << (32 - format.bits) & f32_sign;
-    return float_of((result == f32_sign) & !format.signed_zero ? f32_nan : result);
+    return float_of(result == f32_sign && !format.signed_zero ? f32_nan : result);
 }
 
 /// Rounds to nearest even. With `saturate`, a finite value never overflows.
@@ -59,10 +59,10 @@ constexpr u32 narrow(float value, const Minifloat& format, bool saturate = false
     const u32 anchor = format.rebias() + ((format.shift() + 1) << 23);
     const u32 subnormal = bits_of(float_of(magnitude) + float_of(anchor)) - anchor;
     u32 code = magnitude < format.rebias() + (1U << 23) ? subnormal : normal;
-    const u32 overflow = saturate & (magnitude < f32_infinity) ? format.largest : format.infinity;
+    const u32 overflow = saturate && magnitude < f32_infinity ? format.largest : format.infinity;
     code = code > format.largest ? overflow : code;
     code = magnitude > f32_infinity ? format.nan : code;
-    return code | (format.signed_zero | (code != 0) ? bits_of(value) >> 31 << (format.bits - 1) : 0);
+    return code | (format.signed_zero || code != 0 ? bits_of(value) >> 31 << (format.bits - 1) : 0);
 }
 
 constexpr float from_f16(u32 code) { return widen(code, binary16); }

@@ -218,7 +218,7 @@ void add_integers(const Product& product, const u32* products, u32* sums) {
             const u32 term = static_cast<i32>(float_of(more[x]));
             const u32 total = sum[x] + term;
             const bool overflows = static_cast<i32>((total ^ sum[x]) & (total ^ term)) < 0;
-            sum[x] = saturates & overflows ? 0x7fff'ffff + (term >> 31) : total;
+            sum[x] = saturates && overflows ? 0x7fff'ffff + (term >> 31) : total;
         });
 }
 
@@ -298,6 +298,34 @@ void run_f64(Wave& wave, const Product& product) {
     }
 }
 
+/// A holds half of its elements, and each picks its row of B.
+void run_sparse(Wave& wave, const Product& product) {
+    alignas(64) float a[max_elements];
+    alignas(64) float b[max_elements];
+    alignas(64) u32 sums[max_side * max_side];
+    alignas(64) u32 products[max_side * max_side] = {};
+    Product half = product;
+    half.depth /= 2;
+    unpack<4>(wave, half, product.a, a);
+    unpack<4>(wave, product, product.b, b);
+    read_accumulator(wave, product, sums);
+    const bool integers = product.d.element == Element::signed_integer;
+    const int side = product.side;
+    for (int i = 0; i < side; ++i)
+        for (int kept = 0; kept < half.depth; ++kept) {
+            const u32 indices = wave.registers[product.indices][i + kept / product.a.run * side];
+            const float* row = b + (kept / 2 * 4 + field(indices, kept % product.a.run * 2, 2)) * side;
+            u32* to = (integers ? products : sums) + i * max_side;
+            for (int first = 0; first < side; first += tile)
+                across([=, by = a[kept * side + i]](std::ptrdiff_t j) {
+                    to[first + j] = bits_of(float_of(to[first + j]) + by * row[first + j]);
+                });
+        }
+    if (integers)
+        add_integers(product, products, sums);
+    write_accumulator(wave, product, sums);
+}
+
 /// Sixteen 4x4 products. Each four lanes are a block, and each register of D is one row of them all.
 void run_small_blocks(Wave& wave, const Product& product) {
     std::array<std::array<float, 4 * max_lanes>, 2> factors;
@@ -323,6 +351,8 @@ void run_small_blocks(Wave& wave, const Product& product) {
 } // namespace
 
 ProductFunction product_function(const Product& product, Simd simd) {
+    if (product.indices != reg::zero)
+        return run_sparse;
     if (product.side == max_lanes)
         return run_small_blocks;
     if (product.a.element == Element::f64)

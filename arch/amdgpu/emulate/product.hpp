@@ -65,9 +65,10 @@ struct Product {
     Accumulator c;
     Accumulator d;
 
-    int sharing = 1;      ///< 1 << cbsz
-    int shared_block = 0; ///< abid
-    int b_pattern = 0;    ///< blgp
+    Reg indices = reg::zero; ///< of a sparse A: which two of every four k its slots hold
+    int sharing = 1;         ///< 1 << cbsz
+    int shared_block = 0;    ///< abid
+    int b_pattern = 0;       ///< blgp
     bool saturates = false;
     bool overlaps = false; ///< C and D share some registers, but not all
 };

@@ -36,6 +36,8 @@ public:
           Memory& memory, const ExecuteOptions& options);
 
     bool enabled(Rule rule) const { return !has(disabled_, static_cast<int>(rule)); }
+    /// Where races are let through, waves take turns at each memory instruction. That is nearer to the chip.
+    bool interleaves() const { return !enabled(Rule::lds_race); }
     std::string register_name(Reg r) const;
     /// The three ids of the workgroup with this number.
     std::array<u32, 3> workgroup_id(u64 number) const;

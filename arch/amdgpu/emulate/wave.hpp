@@ -34,7 +34,7 @@ public:
     void report(Fault fault) const;
     /// Reports never-written bits in these lanes of these registers. `use` completes "is used as".
     void require_defined(Reg first, int count, LaneSet active, std::string_view use, u32 bits = ~0U) const {
-        for (Reg r = first; r < first + count; ++r)
+        for (int r = first; r < first + count; ++r)
             if (const LaneSet bad = registers.undefined_lanes(r) & (r < reg::vector ? active != 0 : active); bad != 0)
                 report_undefined(r, bad, use, bits);
     }

@@ -66,7 +66,7 @@ Workgroup::Progress Workgroup::run(const std::atomic<u64>& first_failed) {
 bool Workgroup::take_turn(Wave& wave) {
     if (wave.state == Wave::State::ended || (wave.state == Wave::State::at_barrier && !try_to_pass(wave)))
         return false;
-    const u64 count = wave.run(turn_length);
+    const u64 count = wave.run(setup_.interleaves() ? 1 : turn_length);
     totals.instructions += count;
     executed_ += count;
     if (executed_ > setup_.options.max_instructions)

@@ -50,6 +50,16 @@ TEST_SUITE("gpu") {
             CHECK(out.values == std::vector(24, 6.25));
             CHECK(read_file(ids).substr(72) == bytes_of(Words{300, 301, 302, 310, 311, 312}));
         }
+        SUBCASE("places arguments by offset, over the others or over zeros") {
+            REQUIRE(exec(shape + " --arg 0x18=f64:1").status == 0);
+            CHECK(to_array(parse_npy({"", read_file(scratch.path("out.npy"))})).values == std::vector(24, 7.0));
+            CHECK(exec(shape + " --arg 36=u64:1").status == 2);
+            REQUIRE(gemmery(fmt::format(
+                                "exec '{}' --kernel scale --grid 1 --block 2 --lds 8 --arg 32=out:8:{} --arg 0=in:{}",
+                                object, ids, data))
+                        .status == 0);
+            CHECK(read_file(ids) == bytes_of(Words{0, 1}));
+        }
         SUBCASE("writes nothing after a fault or bad input") {
             CHECK(exec("--grid 1,2,2 --block 3,2 --lds 20").status == 1);
             CHECK(exec(shape, "f32:2", 95).status == 1);

@@ -210,6 +210,26 @@ TEST_SUITE("gpu") {
 
 TEST_SUITE("gfx950") {
 
+    TEST_CASE("a sparse A picks two of every four k") {
+        // Byte 13 of A's lane 35 is row 3's. Its index is 2, so it meets k = 64 + 24 + 2: byte 26 of B's lanes 16
+        // to 31.
+        const Outcome outcome = Trial{}.run(R"(
+        .irp r, 8, 9, 10, 16, 17, 18, 19, 20, 21, 23, 24, 25, 26, 27
+        v_mov_b32 v\r, 0
+        .endr
+        v_cmp_eq_u32 vcc, 35, v0
+        v_mov_b32 v11, 0x500
+        v_cndmask_b32 v11, 0, v11, vcc
+        v_lshlrev_b32 v22, 16, v0
+        v_mov_b32 v4, 2 << 26
+        v_smfmac_i32_16x16x128_i8 v[24:27], v[8:11], v[16:23], v4
+        result v27)");
+        Words expected(256);
+        for (int column = 0; column < 16; ++column)
+            expected[column] = 5 * (16 + column);
+        CHECK(outcome.out == expected);
+    }
+
     TEST_CASE("blocks are separate products, unless cbsz and blgp make them share") {
         // With K = 1, A = lane + 1 and B = lane + 100, each element of D names the lanes that it came from.
         const auto element_of = [](std::string_view instruction, int r, int lane) {

@@ -185,6 +185,10 @@ TEST_SUITE("gpu") {
         const Outcome outcome = Trial{.in = counting(256), .options = {.disabled = {"missing-wait"}}}.run(
             "global_load_dword v2, v1, s[4:5]\nresult v2");
         CHECK(outcome.out[5] == 5);
+        // Waves then keep in step, so each reads what the other wrote one instruction before.
+        const Outcome raced = Trial{.threads = 128, .options = {.disabled = {"lds-race"}}}.run(
+            "v_xor_b32 v2, 0x100, v1\nds_write_b32 v1, v0\nds_read_b32 v3, v2\nwait_lds 0\nresult v3");
+        CHECK(raced.out[1] == 65);
         CHECK_THROWS_AS(Trial{.options = {.disabled = {"out-of-bounds"}}}.run(""), Error);
     }
 
