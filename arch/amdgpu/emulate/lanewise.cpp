@@ -273,7 +273,7 @@ private:
         const u32 width = width_of(result.format);
         result.reg = decoder_.destination(result_role()) + (width == 32 ? half : 0);
         result.bits = std::min(width, 32U);
-        if (decoder_.info.encoding == Encoding::sdwa) {
+        if (decoder_.info.find(role::dst_sel) != nullptr) {
             const auto [shift, bits] = sdwa_field(immediate(role::dst_sel));
             result.shift = shift;
             result.bits = std::min(bits, result.bits);

@@ -73,6 +73,57 @@ TEST_SUITE("gpu") {
         }
     }
 
+    TEST_CASE("fp8 builtins pick the bytes that they name") {
+        if (is({"gfx1100"})) // it has no fp8
+            return;
+        const ScratchDirectory scratch;
+        const std::string source = scratch.write("fp8.hip", R"(
+        extern "C" __attribute__((global)) void test(const int* in, float* out, unsigned n) {
+            const int codes = in[__builtin_amdgcn_workitem_id_x()];
+            out[0] = __builtin_amdgcn_cvt_f32_fp8(codes, 0);
+            out[1] = __builtin_amdgcn_cvt_f32_fp8(codes, 1);
+            out[2] = __builtin_amdgcn_cvt_f32_fp8(codes, 2);
+            out[3] = __builtin_amdgcn_cvt_f32_bf8(codes, 3);
+            out[4] = __builtin_amdgcn_cvt_pk_f32_fp8(codes, false)[1];
+            out[5] = __builtin_amdgcn_cvt_pk_f32_fp8(codes, true)[0];
+            out[6] = __builtin_amdgcn_cvt_f32_bf8(__builtin_amdgcn_cvt_pk_bf8_f32(1, n, codes, true), 3);
+        #ifdef __gfx950__
+            out[7] = __builtin_amdgcn_cvt_scalef32_f32_fp8(codes, 2, 1);
+            out[8] = __builtin_amdgcn_cvt_scalef32_f32_fp8(codes, 2, 2);
+            out[9] = __builtin_amdgcn_cvt_scalef32_pk_f32_fp8(codes, 4, true)[0];
+            out[10] = __builtin_amdgcn_cvt_scalef32_pk_f32_fp4(codes, 1, 2)[0];
+            out[11] = __builtin_amdgcn_cvt_scalef32_pk_fp4_f32(0, n, 0, 2, 1);
+            out[12] = __builtin_amdgcn_cvt_scalef32_pk_fp4_f32(0, n, 0, 2, 2);
+        #endif
+        })");
+        const Outcome outcome =
+            Trial{.threads = 1, .in = {0x4844'4038}, .n = 6}.run(compile_hip(source, chip().wave_size, "-O2"));
+        REQUIRE(outcome.text() == "");
+        const std::vector<float> expected{1, 2, 3, 8, 2, 3, 6, 4, 6, 12, 2, 0x500, 0x5'0000};
+        for (std::size_t i = 0; i < (is({"gfx950"}) ? expected.size() : 7); ++i)
+            CHECK_MESSAGE(std::bit_cast<float>(outcome.out[i]) == expected[i], i);
+    }
+
+} // TEST_SUITE
+
+TEST_SUITE("gfx950") {
+
+    TEST_CASE("direct loads and buffer builtins, as clang spells them") {
+        const ScratchDirectory scratch;
+        const std::string source = scratch.write("direct.hip", R"(
+        extern "C" __attribute__((global)) void test(unsigned* in, unsigned* out, unsigned n) {
+            __attribute__((shared, aligned(16))) unsigned tile[260];
+            const unsigned lane = __builtin_amdgcn_workitem_id_x();
+            __builtin_amdgcn_global_load_lds(in + 4 * (63 - lane), tile + 4, 16, 0, 0);
+            __builtin_amdgcn_s_waitcnt(0);
+            const auto buffer = __builtin_amdgcn_make_buffer_rsrc(in, 0, n, 0x20000);
+            out[lane] = tile[4 + 4 * lane + 1] + 1000 * __builtin_amdgcn_raw_buffer_load_b32(buffer, 4 * lane, 0, 0);
+        })");
+        const Outcome outcome = Trial{.in = counting(256), .n = 12}.run(compile_hip(source, 64, "-O2"));
+        REQUIRE(outcome.text() == "");
+        CHECK(Words(outcome.out.begin(), outcome.out.begin() + 4) == Words{253, 1249, 2245, 241});
+    }
+
 } // TEST_SUITE
 
 } // namespace
