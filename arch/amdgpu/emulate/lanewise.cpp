@@ -204,11 +204,22 @@ private:
             return source;
         if (mixed_ != Format::none && has(immediate(role::op_sel_hi), index))
             source.format = mixed_;
+        check_size(*from, source.format);
         select_field(source, *from, index, half);
         apply_signs(source, index, half);
         source.flushed = flushes(source.format, decoder_.mode.flushes_inputs(source.format == Format::f32));
         source.plain = source.bits == 32 && source.keep == ~0U && source.flip == 0 && !source.flushed;
         return source;
+    }
+
+    /// Refuses an instruction that only shares its name with a meaning.
+    void check_size(const Operand& operand, Format format) const {
+        if (!operand.is_range() || operand.range().space != space::vgpr)
+            return;
+        const u32 bits = width_of(format) * (packed_ ? 2 : 1);
+        const bool is_half = (operand.flags & (flag::low_half | flag::high_half)) != 0;
+        if (operand.range().count != (bits + 31) / 32 || (is_half && bits > 16 && !contains("_align")))
+            decoder_.unsupported("with operands of this size");
     }
 
     static bool flushes(Format format, bool by_mode) { return by_mode && is_float(format) && format != Format::bf16; }
@@ -235,8 +246,8 @@ private:
             source.keep = source.format == Format::uint16 ? 0xffff : ~0U;
         } else if (width == 8) {
             source.shift = 8 * (immediate(role::byte_sel) | op_sel_ % 4);
-        } else if (high && width == 16) {
-            source.shift = 16;
+        } else if (high && (width == 16 || contains("_align"))) {
+            source.shift = source.bits = 16;
         } else if (high && packed_ && source.kind == Source::Kind::constant) {
             source.constant = 0;
         } else if (high && packed_) {
@@ -271,6 +282,8 @@ private:
         if (result.format == Format::none)
             return result;
         const u32 width = width_of(result.format);
+        const Operand& to = *decoder_.instruction.find(result_role());
+        check_size(to, result.format);
         result.reg = decoder_.destination(result_role()) + (width == 32 ? half : 0);
         result.bits = std::min(width, 32U);
         if (decoder_.info.find(role::dst_sel) != nullptr) {
@@ -281,10 +294,7 @@ private:
                 result.rest = static_cast<Destination::Rest>(immediate(role::dst_unused));
         } else if (width < 32 && !scalar_) {
             const bool high =
-                packed_ ? half == 1
-                : mixed_ != Format::none
-                    ? contains("mixhi")
-                    : has(op_sel_, 3) || (decoder_.instruction.find(result_role())->flags & flag::high_half) != 0;
+                packed_ ? half == 1 : contains("mixhi") || has(op_sel_, 3) || (to.flags & flag::high_half) != 0;
             result.shift = width == 8 ? op_sel_ / 4 % 4 * 8 : high ? 16 : 0;
             result.rest = high || !zeroes_high_half() ? Destination::Rest::kept : Destination::Rest::zeroed;
         }

@@ -181,6 +181,10 @@ TEST_SUITE("gfx1100") {
         CHECK(value("v_dual_mov_b32 v2, v3 :: v_dual_mov_b32 v3, v2\nv_mov_b32 v2, v3", 7) == 0xaaaa'bbbb);
     }
 
+    TEST_CASE("a shift amount may be the high half of a register") {
+        CHECK(value("v_alignbit_b32 v2, v3, v4, v5.h", 0xab, 0x1234'5678, 0x0008'0004) == 0xab12'3456);
+    }
+
     TEST_CASE("DPP8 and permlanex16") {
         const Words out = run("v_mov_b32_dpp v2, v0 dpp8:[7,6,5,4,3,2,1,0]\nresult v2\ns_mov_b32 s10, 0x76543210\n"
                               "v_mov_b32 v3, 0\nv_permlanex16_b32 v3, v0, s10, 0\nresult v3");
