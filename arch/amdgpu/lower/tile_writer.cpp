@@ -48,7 +48,7 @@ void TileWriter::prepare() {
         lds_.emplace(emit, *tile_, lane, (stream.lanes.down - 1) | wave_bits, emit.anchor());
         return;
     }
-    for (int index = 0; index < (bits == 8 ? 4 : bits == 16 ? 2 : 0); ++index)
+    for (int index = 0; index < (bits == 4 || bits == 8 ? 4 : bits == 16 ? 2 : 0); ++index)
         selectors_[index] = emit.vector_constant(interleavings[index]);
     const TilePoint<Int> lane{chunk * stream.vector, line / stream.block_lines * stream.write_bytes()};
     lds_.emplace(emit, *tile_, lane, -stream.vector, emit.anchor());
@@ -73,30 +73,57 @@ void TileWriter::write_turned(std::span<const Range> lines, TilePoint<int> point
     Emitter& emit = context_->emit;
     const StreamPlan& stream = tile_->stream;
     const int bits = stream.source.bits;
-    std::array<Range, 2> byte_pairs; // of two elements, from lines 0 and 1 and from lines 2 and 3
+    const auto write_row = [&](int element, Range row) {
+        lds_->write(row, stream.write_bytes(), {point.line + element, point.byte}, buffer);
+    };
+    if (bits == 4 || bits == 8)
+        return turn_bytes(lines, write_row);
     for (int element = 0; element < stream.vector; ++element) {
         const int word = element * bits / 32;
-        Range row;
         if (bits >= 32) {
-            row = lines[0].slice(word, bits / 32);
+            write_row(element, lines[0].slice(word, bits / 32));
         } else if (bits == 16) {
-            row = emit.vgprs(2);
+            const Range row = emit.vgprs(2);
             for (int pair = 0; pair < 2; ++pair)
                 emit.compute_into(row[pair], Code::v_permute_bytes, lines[2 * pair + 1][word], lines[2 * pair][word],
                                   selectors_[element % 2]);
-        } else if (bits == 8) {
-            for (int pair = 0; pair < 2 && element % 2 == 0; ++pair)
-                byte_pairs[pair] = emit.compute(Code::v_permute_bytes, lines[2 * pair + 1][word], lines[2 * pair][word],
-                                                selectors_[2 + element / 2 % 2]);
-            row = emit.compute(Code::v_permute_bytes, byte_pairs[1], byte_pairs[0], selectors_[element % 2]);
+            write_row(element, row);
         } else {
-            row = gather_packed(lines, element);
+            write_row(element, gather_packed(lines, element));
         }
-        lds_->write(row, stream.write_bytes(), {point.line + element, point.byte}, buffer);
     }
 }
 
-/// One element of each line, for types narrower than a byte. Either end may straddle two dwords.
+/// Turns squares of four bytes by four. Nibbles are first paired into bytes from neighbouring lines:
+/// the even ones make one square, and the odd ones another.
+void TileWriter::turn_bytes(std::span<const Range> lines, const std::function<void(int, Range)>& write_row) {
+    Emitter& emit = context_->emit;
+    const int bytes = tile_->stream.load_bytes();
+    const int per_byte = 8 / tile_->stream.source.bits;
+    const auto side_of_square = [&](int word, int odd, int index) {
+        if (per_byte == 1)
+            return lines[index][word];
+        const Int low(emit, lines[2 * index][word]);
+        const Int high(emit, lines[2 * index + 1][word]);
+        const Int lowered = low >> 4 * odd;
+        return emit.compute(Code::v_merge_bits, 0x0f0f0f0f, lowered, high << 4 * (1 - odd));
+    };
+    for (int word = 0; 4 * word < bytes; ++word)
+        for (int odd = 0; odd < per_byte; ++odd) {
+            const std::array square{side_of_square(word, odd, 0), side_of_square(word, odd, 1),
+                                    side_of_square(word, odd, 2), side_of_square(word, odd, 3)};
+            std::array<Range, 2> halves; // of two rows
+            for (int byte = 4 * word; byte < std::min(bytes, 4 * word + 4); ++byte) {
+                for (int half = 0; half < 2 && byte % 2 == 0; ++half)
+                    halves[half] = emit.compute(Code::v_permute_bytes, square[2 * half + 1], square[2 * half],
+                                                selectors_[2 + byte / 2 % 2]);
+                write_row(byte * per_byte + odd,
+                          emit.compute(Code::v_permute_bytes, halves[1], halves[0], selectors_[byte % 2]));
+            }
+        }
+}
+
+/// One element of each line, for 6-bit types. Either end may straddle two dwords.
 Range TileWriter::gather_packed(std::span<const Range> lines, int element) {
     Emitter& emit = context_->emit;
     const int bits = tile_->stream.source.bits;

@@ -43,6 +43,7 @@ public:
 
 private:
     void write_turned(std::span<const Range> lines, TilePoint<int> point, int buffer);
+    void turn_bytes(std::span<const Range> lines, const std::function<void(int, Range)>& write_row);
     Range gather_packed(std::span<const Range> lines, int element);
 
     Context* context_;

@@ -18,7 +18,7 @@ namespace gemmery::amdgpu {
     X(jump) X(branch_if_set) X(branch_if_clear) X(barrier) X(end) \
     X(v_mov) X(v_first_lane) X(v_add) X(v_sub) X(v_mul) X(v_mul_high) X(v_mad_64) X(v_and) X(v_or) X(v_xor) \
     X(v_shift_left) X(v_shift_right) X(v_shift_left_or) X(v_field) X(v_signed_field) X(v_align) X(v_permute_bytes) \
-    X(v_min) X(v_max) X(v_select) X(v_equal) X(v_less) X(v_below) \
+    X(v_merge_bits) X(v_min) X(v_max) X(v_select) X(v_equal) X(v_less) X(v_below) \
     X(v_add_f32) X(v_sub_f32) X(v_mul_f32) X(v_fma_f32) X(v_min_f32) X(v_max_f32) X(v_exp2_f32) X(v_reciprocal_f32) \
     X(v_mantissa_f32) X(v_exponent_f32) X(v_scale_f32) \
     X(v_round_f32) X(v_unordered_f32) X(v_add_f64) X(v_sub_f64) X(v_mul_f64) X(v_min_f64) X(v_max_f64) X(v_round_f64) \

@@ -10,6 +10,7 @@ namespace {
 
 /// Lane ids, and what address arithmetic needs for a moment.
 constexpr int spare_vgprs = 10;
+constexpr int branch_reach = 128 * 1024;
 
 /// Any order of K will do if both sides use it, so equal types are read in the widest runs.
 void choose_fragments(ProductPlan& plan) {
@@ -69,6 +70,19 @@ void place_streams(ProductPlan& plan) {
     }
 }
 
+/// At least the bytes that the pipeline's longest branch spans: its first tile and two trips.
+std::int64_t code_bytes(const ProductPlan& plan) {
+    const std::array<int, 2>& fragments = plan.tuning.tiling.fragments;
+    std::int64_t instructions = std::int64_t{4} * fragments[0] * fragments[1] * plan.steps * plan.fold;
+    for (const StreamPlan& stream : plan.streams) {
+        const int reads =
+            plan.steps * fragments[stream.source.side] * ceil_div(4 * stream.fragment.registers(), stream.read_bytes);
+        const int per_element = stream.turn != StreamPlan::Turn::before_write ? 0 : stream.source.bits == 6 ? 10 : 4;
+        instructions += 4 * reads + std::int64_t{stream.load_count()} * (32 + per_element * stream.vector);
+    }
+    return 8 * instructions;
+}
+
 int working_vgprs(const Machine& machine, const ProductPlan& plan) {
     const Tuning& tuning = plan.tuning;
     int kept = spare_vgprs;
@@ -86,7 +100,7 @@ int working_vgprs(const Machine& machine, const ProductPlan& plan) {
             kept += tuning.buffers * stream.loads.across *
                     ceil_div(stream.loads.down * machine.chip.wave_size * stream.load_bytes(), machine.direct.window);
         if (stream.turn == StreamPlan::Turn::before_write)
-            turning = std::max(turning, stream.source.bits < 16 ? 4 : 0);
+            turning = std::max(turning, stream.source.bits == 4 ? 12 : stream.source.bits < 16 ? 4 : 0);
     }
     constexpr int ragged_patch = 16;
     return kept + turning + std::max({fragments, first_tile, ragged_patch});
@@ -154,6 +168,10 @@ ProductPlan plan_product(const Machine& machine, const ProductProblem& problem, 
         std::ranges::for_each(plan.streams, compact);
         place_streams(plan);
     }
+    // A tile that LDS cannot hold is refused for that.
+    if (code_bytes(plan) > branch_reach && plan.lds_bytes <= machine.chip.lds.bytes)
+        faults.add("DepthU",
+                   "the main loop would be too long for a branch; lower DepthU, or use more waves or wider loads");
     plan.accumulators = tuning.tiling.fragments[0] * tuning.tiling.fragments[1] * tuning.matrix->d_layout.registers();
     plan.working_vgprs = working_vgprs(machine, plan);
     return plan;

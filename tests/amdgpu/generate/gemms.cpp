@@ -216,6 +216,12 @@ TEST_SUITE("gfx1250") {
         CHECK(text.find("\tv_wmma_f32_16x16x128_f8f6f4") == std::string::npos);
     }
 
+    TEST_CASE("a loop that a branch could not span is refused when it is planned") {
+        const std::vector<Diagnostic> refusal =
+            refusal_of(gemm_program("--a_type f6 --b_type bf8"), "MatrixInstruction=16,16,128,1,1,7,3,1,1 DepthU=512");
+        CHECK(refusal.at(0).message.find("too long") != std::string::npos);
+    }
+
     TEST_CASE("a tile can use more than 256 VGPRs") {
         const std::string tile = "MatrixInstruction=16,16,32,1,1,8,8,2,2 DepthU=128";
         CHECK(plan_of("", tile)["resources"]["vgprs"].integer() > 512);
