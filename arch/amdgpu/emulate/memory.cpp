@@ -33,6 +33,7 @@ struct MemoryName {
         }
         if (payload.bytes == 0)
             decoder.unsupported();
+        // global_load_tr_b64 and _b128 leave it unsaid that a lane has eight elements.
         if (transposes && transposed_bits == 0)
             transposed_bits = payload.bytes;
     }

@@ -10,13 +10,15 @@ std::string_view verb(Lds::Kind kind) {
 }
 
 [[noreturn]] void outside(const Wave& wave, const Request& request, u64 address, u32 bytes, int lane) {
+    constexpr u64 nearby = u64{1} << 31;
     const auto distance = [&](const Region& region) {
-        return address < region.address ? region.address - address : address - region.address;
+        return address < region.address ? region.address - address
+                                        : address - std::min(address, region.address + region.bytes.size());
     };
     const Region& near = *std::min_element(wave.setup.regions.begin(), wave.setup.regions.end(),
                                            [&](const Region& a, const Region& b) { return distance(a) < distance(b); });
     const std::string where =
-        distance(near) > near.bytes.size() + (u64{1} << (near.address >> 34 == 0 ? 20 : 33))
+        distance(near) > nearby
             ? fmt::format("address {:#x} is outside every buffer", address)
             : fmt::format("offset {} of {} is {}", static_cast<i64>(address - near.address), near.name,
                           near.holds(address, bytes) ? "to read-only memory"
