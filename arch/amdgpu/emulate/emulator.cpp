@@ -41,6 +41,13 @@ Execution Emulator::execute(const SourceFile& image, const Launch& launch, Memor
                             const ExecuteOptions& options) const {
     const CodeObject object = load_code_object(chip_, image);
     const Setup setup(chip_, facts_, simd_, object, launch, memory, options);
+    // The metadata is part of the image. A kernel with this key works out its workgroup's id from its cluster's.
+    if (object.image.find(".cluster_dims") != std::string::npos)
+        return {Status::incomplete,
+                {{Severity::error,
+                  {image.name},
+                  "it has a kernel with cluster dimensions, and clusters are not emulated",
+                  "unsupported"}}};
     Code code(setup);
     const GridResult result = run_grid(setup, code);
 

@@ -126,5 +126,18 @@ TEST_SUITE("gfx950") {
 
 } // TEST_SUITE
 
+TEST_SUITE("gfx1250") {
+
+    TEST_CASE("a kernel that needs a cluster is refused") {
+        const ScratchDirectory scratch;
+        const std::string source = scratch.write("cluster.hip", R"(
+        extern "C" __attribute__((global, cluster_dims(2, 1, 1))) void test(unsigned*, unsigned* out, unsigned) {
+            out[__builtin_amdgcn_workgroup_id_x()] = 1;
+        })");
+        CHECK(Trial{.groups = 4}.run(compile_hip(source, 32, "-O2")).execution.status == Status::incomplete);
+    }
+
+} // TEST_SUITE
+
 } // namespace
 } // namespace gemmery::test
