@@ -163,8 +163,7 @@ void Decoder::collect_uses() {
         if (operand.access == Access::none || operand.range() == mode_register)
             continue;
         const Use use{resolve(operand), static_cast<u8>(operand.range().count)};
-        // EXEC is never pending, and garbage is stopped before it gets there.
-        if (operand.reads() && (use.first != reg::exec || operand.role != role::implicit))
+        if (operand.reads())
             operation.reads.push_back(use);
         if (operand.writes())
             operation.writes.push_back(use);

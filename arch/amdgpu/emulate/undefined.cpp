@@ -12,7 +12,7 @@ constexpr int trials = 6;
 /// The same word of another source, which no arbitrary pattern would compare equal to.
 u32 counterpart(Registers& registers, const Operation& operation, Use use, int word, int lane) {
     for (const Use other : operation.reads)
-        if (other.first != use.first && word < other.count)
+        if (other.first != use.first && other.first != reg::exec && word < other.count)
             return registers[other.first + word][other.first < reg::vector ? 0 : lane];
     return operation.constant >> (word % 2 * 32);
 }
@@ -75,16 +75,16 @@ void run_trials(Wave& wave, const Operation& operation) {
                 if (*changed != 0)
                     registers.set_undefined_bits(r, lane, *changed);
         }
-    wave.require_defined(reg::exec, wave.lanes / 32, 1, "the mask of active lanes");
-    registers.define(reg::exec);
-    registers.define(reg::exec + 1);
 }
 
 } // namespace
 
 void run_tracking_undefined(Wave& wave, const Operation& operation) {
-    if (operation.reach == Reach::own)
+    if (operation.reach == Reach::own) {
+        if (std::ranges::any_of(operation.reads, [](Use use) { return use.first == reg::exec; }))
+            wave.require_defined(reg::exec, wave.lanes / 32, 1, "the mask of active lanes");
         return operation.run(wave);
+    }
     const LaneSet lanes = operation.reach == Reach::lane ? wave.exec() : wave.all_lanes;
     if (!wave.setup.enabled(Rule::undefined_value) ||
         (operation.reach != Reach::mixed && !reads_undefined(wave, operation, lanes))) {

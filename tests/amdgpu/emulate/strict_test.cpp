@@ -80,7 +80,10 @@ TEST_SUITE("gpu") {
         CHECK(rule("global_load_dword v2, v9, s[4:5]") == "undefined-value");
         CHECK(rule("s_cmp_eq_u32 s20, 0\ns_cbranch_scc0 1f\n1:") == "undefined-value");
         CHECK(rule("s_cmp_eq_u32 s20, 12345\ns_cbranch_scc0 1f\n1:") == "undefined-value");
-        CHECK(rule("v_cmpx_eq_u32 0x1234, v9") == "undefined-value");
+        CHECK(rule("v_cmpx_eq_u32 0x1234, v9\nglobal_store_dword v1, v0, s[6:7]") == "undefined-value");
+        const std::string steered = "v_mov_b32 v2, 0\ns_mov_b32 exec_lo, s20\nv_mov_b32 v2, 1\ns_mov_b32 exec_lo, -1\n";
+        CHECK(rule(steered + "result v2") == "undefined-value");
+        CHECK(rule(steered + "result v0") == "none");
         CHECK(rule("ds_read_b32 v2, v1\nwait_lds 0\nresult v2") == "undefined-value");
         CHECK(rule("ds_write_b32 v1, v9\nds_read_b32 v2, v1\nwait_lds 0\nresult v2") == "undefined-value");
         CHECK(rule("ds_write_b16 v1, v0\nds_read_b32 v2, v1\nwait_lds 0\nresult v2") == "undefined-value");
