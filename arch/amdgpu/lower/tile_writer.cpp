@@ -15,7 +15,7 @@ std::vector<LoadSlot> load_slots(const StreamPlan& stream) {
     for (int across = 0; across < stream.loads.across; ++across)
         for (int down = 0; down < stream.loads.down; ++down)
             for (int line = 0; line < stream.block_lines; ++line)
-                slots.push_back({static_cast<int>(slots.size()), across, down, down * stream.line_step() + line,
+                slots.push_back({static_cast<int>(slots.size()), across, down * stream.line_step() + line,
                                  across * stream.lanes.across});
     return slots;
 }

@@ -10,7 +10,6 @@ namespace gemmery::amdgpu {
 struct LoadSlot {
     int index = 0; ///< among them all
     int across = 0;
-    int down = 0;
     int line = 0;  ///< from the lane's first
     int chunk = 0; ///< in loads, from the lane's first
 };

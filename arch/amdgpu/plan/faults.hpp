@@ -24,7 +24,6 @@ public:
 
     bool any() const { return count_ != 0; }
     int count() const { return count_; }
-    const std::vector<Diagnostic>& diagnostics() const { return diagnostics_; }
     void refuse_if_any() const {
         if (any())
             throw Error(Status::bad_input, diagnostics_);
