@@ -33,6 +33,7 @@ enum Index : std::uint16_t {
     dynamic,
     relro,
     symtab,
+    strtab,
     shstrtab,
     count
 };
@@ -119,11 +120,11 @@ public:
 
     std::string link() && {
         // The tables that hold addresses are placed first, and filled in once all is placed.
-        file_.reserve(parts_.text.size() + parts_.metadata.size() + 4 * names_.size() + 256 * symbols_.size() + page);
+        file_.reserve(parts_.text.size() + parts_.metadata.size() + 5 * names_.size() + 256 * symbols_.size() + page);
         file_.resize(sizeof(Elf64_Ehdr) + segment_count * sizeof(Elf64_Phdr));
         place(note, ".note", {.sh_type = SHT_NOTE, .sh_flags = SHF_ALLOC, .sh_addralign = 4},
               note_section(parts_.metadata));
-        place(dynsym, ".dynsym", symbol_header(SHT_DYNSYM, SHF_ALLOC), symbol_table());
+        place(dynsym, ".dynsym", symbol_header(SHT_DYNSYM, SHF_ALLOC, dynstr), symbol_table());
         place(gnu_hash, ".gnu.hash",
               {.sh_type = SHT_GNU_HASH, .sh_flags = SHF_ALLOC, .sh_link = dynsym, .sh_addralign = 8},
               gnu_hash_section(sorted_));
@@ -148,7 +149,9 @@ public:
         place(relro, ".relro_padding", {.sh_type = SHT_NOBITS, .sh_flags = SHF_ALLOC | SHF_WRITE, .sh_addralign = 1},
               "");
         sections_[relro].sh_size = llvm::alignTo(sections_[relro].sh_addr, page) - sections_[relro].sh_addr;
-        place(symtab, ".symtab", symbol_header(SHT_SYMTAB, 0), symbol_table());
+        place(symtab, ".symtab", symbol_header(SHT_SYMTAB, 0, strtab), symbol_table());
+        // HIP looks this section up by name and crashes without it, so .symtab cannot share .dynstr.
+        place(strtab, ".strtab", {.sh_type = SHT_STRTAB, .sh_addralign = 1}, names_);
         place(shstrtab, ".shstrtab", {.sh_type = SHT_STRTAB, .sh_addralign = 1}, section_names_ + ".shstrtab" + '\0');
 
         overwrite(sections_[dynsym].sh_offset, symbol_table());
@@ -160,10 +163,10 @@ public:
     }
 
 private:
-    static Elf64_Shdr symbol_header(Elf64_Word type, Elf64_Xword flags) {
+    static Elf64_Shdr symbol_header(Elf64_Word type, Elf64_Xword flags, Index names) {
         return {.sh_type = type,
                 .sh_flags = flags,
-                .sh_link = dynstr,
+                .sh_link = names,
                 .sh_info = 1,
                 .sh_addralign = 8,
                 .sh_entsize = sizeof(Elf64_Sym)};

@@ -31,6 +31,17 @@ inline std::string link_with_llvm(const Target& gpu, const std::string& assembly
     return read_file(directory.path("kernel.s.hsaco"));
 }
 
+/// LLVM's binary tools must read, copy and strip the code object in this file without a warning.
+inline void check_with_binary_tools(const std::string& path) {
+    const ScratchDirectory directory;
+    const CommandResult result =
+        shell(fmt::format("(llvm-readelf-22 --all '{0}' > '{1}' && llvm-objcopy-22 '{0}' '{1}' && "
+                          "llvm-strip-22 '{0}' -o '{1}') 2>&1",
+                          path, directory.path("output")));
+    CHECK(result.status == 0);
+    CHECK(result.output == "");
+}
+
 /// The ELF header without its section table, and all bytes up to the end of the last segment.
 inline std::string loaded_bytes(const std::string& code_object) {
     Elf64_Ehdr header{};
@@ -50,7 +61,9 @@ inline std::string loaded_bytes(const std::string& code_object) {
 /// header, segments, note, symbols, descriptors and code.
 inline void check_against_llvm(const Target& gpu, const Module& module) {
     const int wave_size = dynamic_cast<const amdgpu::GpuTarget&>(gpu).chip().isa(module.kernels.at(0)).wave_size();
-    const std::string ours = loaded_bytes(gpu.codec()->encode(module));
+    const std::string code_object = gpu.codec()->encode(module);
+    check_with_binary_tools(ScratchDirectory().write("ours.hsaco", code_object));
+    const std::string ours = loaded_bytes(code_object);
     const std::string theirs = loaded_bytes(link_with_llvm(gpu, gpu.codec()->print(module), wave_size));
     const auto first_difference = static_cast<std::size_t>(std::ranges::mismatch(ours, theirs).in1 - ours.begin());
     CHECK(ours.size() == theirs.size());
