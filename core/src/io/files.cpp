@@ -6,8 +6,12 @@
 #include <deque>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <random>
 #include <system_error>
+
+#include <sys/stat.h>
+#include <unistd.h>
 
 namespace gemmery {
 namespace {
@@ -21,6 +25,49 @@ using File = std::unique_ptr<std::FILE, Close>;
 
 Error failure(const std::string& path, std::string_view action, int code = errno) {
     return bad_input(Place{.file = path}, "cannot {}: {}", action, std::generic_category().message(code));
+}
+
+/// Where a write to `path` lands: at the end of its symbolic links, even if no file is there yet.
+fs::path destination_of(const std::string& path) {
+    constexpr int most_links = 40;
+    std::error_code error;
+    fs::path end = fs::absolute(path, error);
+    for (int links = 0; fs::is_symlink(end, error); ++links) {
+        if (links == most_links)
+            throw failure(path, "open", ELOOP);
+        end = end.parent_path() / fs::read_symlink(end);
+    }
+    const fs::path canonical = fs::weakly_canonical(end, error);
+    return error ? end : canonical;
+}
+
+/// Equal for all paths to one file. A device or a pipe has no contents to lose, and so no identity.
+std::optional<std::string> identity_of(const std::string& path) {
+    struct stat file{};
+    if (stat(path.c_str(), &file) != 0)
+        return destination_of(path);
+    return S_ISREG(file.st_mode) ? std::optional(fmt::format("{}:{}", file.st_dev, file.st_ino)) : std::nullopt;
+}
+
+/// A rename needs no permission on the file that it replaces, and root needs none at all, so this looks at the mode
+/// too.
+bool is_read_only(const std::string& path) {
+    struct stat file{};
+    return stat(path.c_str(), &file) == 0 &&
+           ((file.st_mode & (S_IWUSR | S_IWGRP | S_IWOTH)) == 0 || access(path.c_str(), W_OK) != 0);
+}
+
+Error conflict(const std::string& output, std::string_view role, const std::string& other) {
+    return bad_input(Place{.file = output}, "this output is also {}{}; give it a name of its own", role,
+                     other == output ? "" : fmt::format(" ({})", other));
+}
+
+bool is_recognised(const std::string& path, const FileGuard::IsOurs& is_ours) {
+    try {
+        return is_ours(read_file(path));
+    } catch (const Error&) {
+        return false;
+    }
 }
 
 /// New contents, written beside their file until `commit` renames them into place.
@@ -39,7 +86,7 @@ public:
         const fs::file_status old = fs::status(path_, absent);
         // Renaming would replace a device or a pipe, so those are written in place.
         if (!fs::exists(old) || fs::is_regular_file(old)) {
-            destination_ = fs::exists(old) ? fs::canonical(path_) : fs::path(path_);
+            destination_ = destination_of(path_);
             draft_ = destination_.parent_path() / fmt::format(".gemmery-{:08x}", std::random_device{}());
         }
         File file(draft_.empty() ? std::fopen(path_.c_str(), "wbe") : std::fopen(draft_.c_str(), "wbxe"));
@@ -89,7 +136,47 @@ SourceFile read_file(const std::string& path, std::uint64_t limit) {
     return {path, std::move(contents)};
 }
 
+void FileGuard::reads(const std::string& path) {
+    const auto file = identity_of(path);
+    if (!file)
+        return;
+    if (const auto output = outputs_.find(*file); output != outputs_.end())
+        throw conflict(output->second, "an input", path);
+    inputs_.emplace(*file, path);
+}
+
+void FileGuard::writes(const std::string& path) {
+    if (std::error_code absent; fs::is_directory(path, absent))
+        throw failure(path, "write", EISDIR);
+    const auto file = identity_of(path);
+    if (!file)
+        return;
+    if (const auto input = inputs_.find(*file); input != inputs_.end())
+        throw conflict(path, "an input", input->second);
+    if (const auto [output, added] = outputs_.emplace(*file, path); !added)
+        throw conflict(path, "another output", output->second);
+    if (is_read_only(path))
+        throw bad_input(Place{.file = path}, "cannot write: the file is read-only");
+}
+
+void FileGuard::writes_unnamed(const std::string& path, const IsOurs& is_ours) {
+    writes(path);
+    if (std::error_code absent; fs::is_regular_file(path, absent) && !is_recognised(path, is_ours))
+        throw bad_input(
+            Place{.file = path},
+            "this file would be overwritten, and Gemmery did not write it; move it, or choose another output");
+}
+
+void FileGuard::updates(const std::string& input, const std::string& output) {
+    if (identity_of(input) != identity_of(output))
+        reads(input);
+    writes(output);
+}
+
 void write_files(std::span<const OutputFile> files) {
+    FileGuard guard;
+    for (const OutputFile& file : files)
+        guard.writes(file.path);
     std::deque<Draft> drafts;
     for (const OutputFile& file : files)
         drafts.emplace_back(file.path).write(file.contents);

@@ -43,6 +43,51 @@ TEST_CASE("writing goes through a link, and reading has a limit") {
     CHECK_REFUSED(read_file(scratch.path()), "Is a directory");
 }
 
+TEST_CASE("an output may not be an input or another output, however it is spelt") {
+    namespace fs = std::filesystem;
+    const test::ScratchDirectory scratch;
+    const std::string file = scratch.write("file", "old");
+    fs::create_directory(scratch.path("folder"));
+    fs::create_directory_symlink(scratch.path(), scratch.path("here"));
+    fs::create_symlink("file", scratch.path("soft"));
+    fs::create_hard_link(file, scratch.path("hard"));
+    for (const char* name : {"file", "./file", "folder/../file", "here/file", "soft", "hard"}) {
+        CAPTURE(name);
+        FileGuard reader;
+        reader.reads(file);
+        reader.reads(scratch.path(name));
+        CHECK_REFUSED(reader.writes(scratch.path(name)), "this output is also an input");
+        FileGuard writer;
+        writer.updates(file, scratch.path(name));
+        CHECK_REFUSED(writer.reads(file), "this output is also an input");
+        CHECK_REFUSED(writer.writes(file), "this output is also another output");
+    }
+
+    fs::create_symlink("new", scratch.path("dangling"));
+    for (const char* name : {"new", "folder/../new", "here/new", "dangling"}) {
+        const std::vector<OutputFile> files{{fs::relative(scratch.path()) / "new", "1"}, {scratch.path(name), "2"}};
+        CHECK_REFUSED(write_files(files), "this output is also another output");
+    }
+    CHECK(!fs::exists(scratch.path("new")));
+    write_files(std::vector<OutputFile>{{"/dev/null", "1"}, {"/dev/null", "2"}, {scratch.path("dangling"), "3"}});
+    CHECK(read_file(scratch.path("new")).contents == "3");
+}
+
+TEST_CASE("a read-only file is kept, and so is one that neither the user named nor we wrote") {
+    const test::ScratchDirectory scratch;
+    const auto is_ours = [](const SourceFile& file) { return parse_json(file).find("ours") != nullptr; };
+    FileGuard guard;
+    guard.writes_unnamed(scratch.path("absent"), is_ours);
+    guard.writes_unnamed(scratch.write("ours", R"({"ours": 1})"), is_ours);
+    CHECK_REFUSED(guard.writes_unnamed(scratch.write("other", "{}"), is_ours), "Gemmery did not write it");
+    CHECK_REFUSED(guard.writes_unnamed(scratch.write("no json", "{"), is_ours), "Gemmery did not write it");
+
+    const std::string locked = scratch.write("locked", "old");
+    std::filesystem::permissions(locked, std::filesystem::perms::owner_read);
+    CHECK_REFUSED(write_file(locked, "new"), "locked: cannot write: the file is read-only");
+    CHECK(read_file(locked).contents == "old");
+}
+
 TEST_CASE(".npy files of other dtypes, orders and byte orders") {
     CHECK(values_of(npy_file("|i1", "True", "(2, 3)", "\1\4\2\5\3\xfa")) == std::vector<double>{1, 2, 3, 4, 5, -6});
     CHECK(values_of(npy_file("|u1", "True", "(2, 2, 2)", "\0\4\2\6\1\5\3\xff"s)) ==
