@@ -54,7 +54,7 @@ TEST_CASE("a GEMM takes every type, stride and epilogue") {
           "--a_type f8 --b_type bf8 --scaleA 1 --scaleB 2 --scaleC --scaleD --beta 1",
           "--a_type f4 --b_type f4 --scaleA 3 --scaleB 3 --transA T", "--a_type f6 --b_type bf6 --scaleA 3 --scaleB 3",
           "--activation_type clamp --activation_arg1 -1 --activation_arg2 2",
-          "--batch_count 3 --stride_a 0 --ldb 111 --ldd 51 --stride_d 4000 --beta 1"}) {
+          "--batch_count 3 --any_stride --stride_a 0 --ldb 111 --ldd 51 --stride_d 4000 --beta 1"}) {
         expect_gemm("-m 45 -n 38 -k 100 " + flags, "", {.misaligned = true});
         expect_gemm("-m 45 -n 38 -k 100 " + flags, "TileM=7 TileN=13 TileK=32 PEs=3");
     }

@@ -28,7 +28,8 @@ struct Names {
 class GemmWriter {
 public:
     explicit GemmWriter(const GemmProblem& problem)
-        : problem_(problem), compute_(problem.compute_type()), m_(extent("M", "-m", problem.m)),
+        : problem_(problem), compute_(problem.compute_type()),
+          scale_type_(is_integer(compute_) ? DType::f32 : compute_), m_(extent("M", "-m", problem.m)),
           n_(extent("N", "-n", problem.n)), k_(extent("K", "-k", problem.k, 0)),
           batch_(extent("batch", "--batch_count", problem.batch)) {}
 
@@ -37,10 +38,10 @@ public:
         x = apply(OpKind::mul, x, scalar("alpha", problem_.alpha));
         x = apply(OpKind::add, x, scaled_c());
         if (problem_.bias)
-            x = apply(OpKind::add, x, vector("bias", bias_type(), m_, {}));
+            x = apply(OpKind::add, x, vector("bias", problem_.bias_type.value_or(default_bias_type()), m_, {}));
         x = activated(x);
         if (problem_.scale_d)
-            x = apply(OpKind::mul, x, vector("scaleD", compute_, {}, {}));
+            x = apply(OpKind::mul, x, vector("scaleD", scale_type_, {}, {}));
         builder_.output(x, matrix({"D", "ldd", "stride_d"}, problem_.d, m_, n_, false));
         return std::move(builder_).build();
     }
@@ -62,20 +63,19 @@ private:
     TensorId scaled(TensorId x) {
         const auto scale_by = [&](const char* name, Scaling scaling, const Size& rows, const Size& columns) {
             if (scaling == Scaling::scalar)
-                x = apply(OpKind::mul, x, vector(name, compute_, {}, {}));
+                x = apply(OpKind::mul, x, vector(name, scale_type_, {}, {}));
             else if (scaling == Scaling::vector)
-                x = apply(OpKind::mul, x, vector(name, compute_, rows, columns));
+                x = apply(OpKind::mul, x, vector(name, scale_type_, rows, columns));
         };
         scale_by("scaleA", problem_.scale_a, m_, {});
         scale_by("scaleB", problem_.scale_b, {}, n_);
-        scale_by("scaleAlpha_vector", problem_.alpha_vector ? Scaling::vector : Scaling::none, m_, {});
-        return x;
+        return problem_.alpha_vector ? apply(OpKind::mul, x, vector("scaleAlpha_vector", compute_, m_, {})) : x;
     }
 
     TensorId scaled_c() {
         const TensorId c = builder_.input(matrix({"C", "ldc", "stride_c"}, problem_.c, m_, n_, false));
         const TensorId x = apply(OpKind::scale, c, scalar("beta", problem_.beta));
-        return problem_.scale_c ? apply(OpKind::mul, x, vector("scaleC", compute_, {}, {})) : x;
+        return problem_.scale_c ? apply(OpKind::mul, x, vector("scaleC", scale_type_, {}, {})) : x;
     }
 
     TensorId activated(TensorId x) {
@@ -91,10 +91,15 @@ private:
         return apply(OpKind::min, x, scalar("activation_arg2", problem_.activation_arg2.value_or(infinity)));
     }
 
-    /// A narrow D has no room for a bias, so hipBLASLt widens it.
-    DType bias_type() const {
+    /// hipBLASLt's choice. Where that would be a D of 8 bits, which it refuses as a bias, it is widened.
+    DType default_bias_type() const {
         const DType d = problem_.d.type;
-        return problem_.bias_type.value_or(bits_of(d) > 8 ? d : is_integer(d) ? DType::i32 : DType::f16);
+        if (is_integer(compute_))
+            return DType::i32;
+        const auto is_narrow_float = [](DType type) { return bits_of(type) <= 8 && !is_integer(type); };
+        if (d == DType::f32 && is_narrow_float(problem_.a.type) && is_narrow_float(problem_.b.type))
+            return DType::bf16;
+        return bits_of(d) > 8 ? d : is_integer(d) ? DType::f32 : DType::f16;
     }
 
     /// A matrix that is repeated across the batch repeats its scales too.
@@ -137,7 +142,8 @@ private:
     TensorId scalar(const char* name, double value) {
         const double held = decode(compute_, encode(compute_, value));
         if (is_integer(compute_) ? held != value : std::isinf(held) && !std::isinf(value))
-            throw bad_input("--{} {} is not a value of the compute type, {}", name, value, name_of(compute_));
+            throw bad_input("--{} {} is not a value of the compute type, {}{}", name, value, name_of(compute_),
+                            is_integer(compute_) ? "; use --compute_type f32_r" : "");
         return builder_.scalar(name, compute_, value, Place{});
     }
 
@@ -147,6 +153,7 @@ private:
 
     const GemmProblem& problem_;
     DType compute_;
+    DType scale_type_; ///< of scaleA to scaleD, which are fractions even for integer inputs
     Size m_, n_, k_, batch_;
     ProgramBuilder builder_{"gemm", Place{}};
 };
@@ -158,7 +165,9 @@ DType as_fnuz(DType type) { return type == DType::f8 ? DType::f8_fnuz : type == 
 DType GemmProblem::compute_type() const {
     if (a.type == DType::f64 || b.type == DType::f64)
         return DType::f64;
-    return is_integer(a.type) && is_integer(b.type) ? DType::i32 : DType::f32;
+    if (!is_integer(a.type) || !is_integer(b.type))
+        return DType::f32;
+    return compute.value_or(is_integer(d.type) ? DType::i32 : DType::f32);
 }
 
 Program make_program(const GemmProblem& problem, bool fnuz_fp8) {

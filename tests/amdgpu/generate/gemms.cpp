@@ -116,7 +116,7 @@ TEST_CASE("outputs round once to nearest even, and bytes saturate") {
 
     // As an f32 this is a tie between two bf16 values, which it is not.
     const double above_a_tie = (1 << 25) + (1 << 17) + 1;
-    CHECK(result_of("-m 1 -n 1 -k 0 --beta 1 --a_type i8 --b_type i8 --c_type i32 --d_type bf16",
+    CHECK(result_of("-m 1 -n 1 -k 0 --beta 1 --a_type i8 --b_type i8 --c_type i32 --d_type bf16 --compute_type i32",
                     {{"C", filled(1, 1, above_a_tie)}}) == std::vector<double>{(1 << 25) + (1 << 18)});
 }
 

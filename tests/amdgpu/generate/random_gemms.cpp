@@ -98,7 +98,7 @@ private:
         if (one_in(4)) {
             flag("--batch_count", between(2, 3));
             if (one_in(3))
-                flag("--stride_a", 0);
+                flag("--any_stride --stride_a", 0);
         }
     }
 

@@ -81,6 +81,70 @@ TEST_CASE("types") {
     CHECK(named(program_of("-k 0"), "A").bytes() == 0);
 }
 
+TEST_CASE("strides that are too small are raised to packed") {
+    const std::string small = "-m 5 -n 6 -k 7 --batch_count 2 --transA T --lda 6 --ldb 0 --ldc 9 --ldd 4 --stride_a 0 "
+                              "--stride_b 41 --stride_c 53 --stride_d 31";
+    const Program packed = program_of(small);
+    CHECK(layout(packed, "A") == "f16 [2, 5, 7] stride_a=35 lda=7 1");
+    CHECK(layout(packed, "B") == "f16 [2, 7, 6] stride_b=42 1 ldb=7");
+    CHECK(layout(packed, "C") == "f16 [2, 5, 6] stride_c=54 1 ldc=9");
+    CHECK(layout(packed, "D") == "f16 [2, 5, 6] stride_d=31 1 ldd=5");
+    // hipblaslt-bench's --any_stride keeps the batch strides, but not the leading dimensions.
+    const Program kept = program_of(small + " --any_stride");
+    CHECK(layout(kept, "A") == "f16 [2, 5, 7] stride_a=0 lda=7 1");
+    CHECK(layout(kept, "B") == "f16 [2, 7, 6] stride_b=41 1 ldb=7");
+    CHECK(layout(kept, "C") == "f16 [2, 5, 6] stride_c=53 1 ldc=9");
+}
+
+TEST_CASE("the bias has hipBLASLt's default type") {
+    const auto bias = [](const std::string& flags) {
+        return name_of(named(program_of(flags + " --bias_vector"), "bias").dtype);
+    };
+    CHECK(bias("-r bf16") == "bf16");
+    CHECK(bias("-r f16 --d_type f32") == "f32");
+    CHECK(bias("--a_type f8 --b_type bf8 -r f32") == "bf16");
+    CHECK(bias("--a_type f8_fnuz --b_type f8_fnuz -r f32") == "bf16");
+    CHECK(bias("--a_type f4 --b_type f4 -r f32") == "bf16");
+    CHECK(bias("--a_type f8 --b_type f16 -r f32") == "f32");
+    CHECK(bias("-r f8 --d_type f16") == "f16");
+    CHECK(bias("-r f8") == "f16");
+    CHECK(bias("-r i8") == "i32");
+    CHECK(bias("-r i8 --d_type f32 --compute_type i32_r") == "i32");
+    CHECK(bias("-r i8 --d_type bf16") == "bf16");
+    CHECK(bias("-r f8 --d_type f32 --bias_type f32_r") == "f32");
+}
+
+TEST_CASE("integer inputs take f32 scales, and alpha and beta of the compute type") {
+    const auto types = [](const std::string& flags) {
+        const Program program =
+            program_of("-r i8 --scaleA v --scaleB s --scaleC --scaleD --scaleAlpha_vector " + flags);
+        for (const char* scale : {"scaleA", "scaleB", "scaleC", "scaleD"})
+            CHECK(named(program, scale).dtype == DType::f32);
+        return fmt::format("{} {} {}", name_of(named(program, "alpha").dtype), name_of(named(program, "beta").dtype),
+                           name_of(named(program, "scaleAlpha_vector").dtype));
+    };
+    CHECK(types("") == "i32 i32 i32");
+    CHECK(types("--d_type bf16") == "f32 f32 f32");
+    CHECK(types("--d_type bf16 --compute_type i32_r") == "i32 i32 i32");
+    CHECK(types("--compute_type f32_r --alpha 0.5") == "f32 f32 f32");
+    CHECK(types("--scale_type f32_r") == "f32 f32 f32");
+    CHECK(types("--compute_type i32_r --scale_type f32_r") == "i32 i32 i32");
+}
+
+TEST_CASE("every spelling of hipblaslt-bench's flags is read") {
+    CHECK(parse_gemm("--scaleC 1 --scaleD 1") == parse_gemm("--scaleC --scaleD"));
+    CHECK(parse_gemm("--scaleC 1 --scaleD 0") == GemmProblem{.scale_c = true});
+    CHECK(parse_gemm("--scaleA -m 5 --scaleB") ==
+          GemmProblem{.m = 5, .scale_a = Scaling::scalar, .scale_b = Scaling::scalar});
+    CHECK(parse_gemm("--batch 3") == GemmProblem{.batch = 3});
+    CHECK(parse_gemm("-r f64 --compute_type d") == parse_gemm("-r f64"));
+    CHECK(parse_gemm("-r i8 --compute_type i") == parse_gemm("-r i8"));
+    CHECK(parse_gemm("--compute_type s --compute_input_typeA f16_r --device 1 --HMM --ulp --dump_matrix --adaptive "
+                     "--adaptive_sample_time 2.5 --sm_count_target 60 --streamk_tile_scheduling auto "
+                     "--hybrid_assignment_policy Auto --uniform_summation_order on --function_filter matmul "
+                     "--scaleABlockRowSize 32 --scaleABlockColSize 1") == GemmProblem{});
+}
+
 TEST_CASE("what cannot be honoured is refused by name") {
     CHECK_REFUSED(program_of("--swizzleA"), "--swizzleA: it would change the result");
     CHECK_REFUSED(program_of("--alphai 1"), "--alphai: only 0");
@@ -93,9 +157,13 @@ TEST_CASE("what cannot be honoured is refused by name") {
     CHECK_REFUSED(program_of("-m 0"), "-m must be from 1");
     CHECK_REFUSED(program_of("-k -1"), "-k must be from 0");
     CHECK_REFUSED(program_of("-n 4294967297"), "-n must be from 1");
-    CHECK_REFUSED(program_of("--lda 127"), "--lda must be at least 128");
+    CHECK_REFUSED(make_program({.a = {.leading_stride = 127}}), "--lda must be at least 128");
+    CHECK_REFUSED(program_of("--scaleC 2"), "--scaleC: '2' is not supported");
+    CHECK_REFUSED(program_of("--compute_input_typeB f8_r"), "--compute_input_typeB: only the matrix's own type");
+    CHECK_REFUSED(program_of("--scaleABlockRowSize 16"), "only 32");
+    CHECK_REFUSED(program_of("-r i8 --compute_type f64_r"), "i8 inputs need i32_r or f32_r");
     CHECK_REFUSED(program_of("--lda 9000000000000000000"), "too large");
     CHECK_REFUSED(program_of("-r f4 --lda 129"), "lda must be whole bytes");
-    CHECK_REFUSED(program_of("--batch_count 2 --stride_d 0"), "overlap");
-    CHECK_REFUSED(program_of("-r i8 --alpha 0.5"), "--alpha 0.5 is not a value of the compute type");
+    CHECK_REFUSED(program_of("--batch_count 2 --stride_d 0 --any_stride"), "overlap");
+    CHECK_REFUSED(program_of("-r i8 --alpha 0.5"), "not a value of the compute type, i32; use --compute_type f32_r");
 }

@@ -16,7 +16,8 @@ enum class Activation : std::uint8_t { none, relu, gelu, silu, clamp };
 /// How A or B is scaled. `block` is MX: one E8M0 for every 32 values of K.
 enum class Scaling : std::uint8_t { none, scalar, vector, block };
 
-/// One column-major matrix of a GEMM. Strides count elements, and are packed unless given.
+/// One column-major matrix of a GEMM. Strides count elements, and are packed unless given. They are
+/// taken as they are: a batch stride of 0 repeats an input.
 struct GemmMatrix {
     DType type = DType::f16;
     std::optional<std::int64_t> leading_stride;
@@ -37,9 +38,11 @@ struct GemmProblem {
     GemmMatrix a, b, c, d;
     double alpha = 1;
     double beta = 0;
+    /// For integer inputs, f32 or i32 in place of the default compute type.
+    std::optional<DType> compute;
 
     bool bias = false;
-    std::optional<DType> bias_type; ///< normally that of D
+    std::optional<DType> bias_type; ///< hipBLASLt's default unless given
     Activation activation = Activation::none;
     std::optional<double> activation_arg1; ///< clamp's bounds, 0 and infinity unless given
     std::optional<double> activation_arg2;
@@ -49,7 +52,8 @@ struct GemmProblem {
     bool scale_d = false;
     bool alpha_vector = false;
 
-    /// Of the sum, alpha, beta and the scales: f64 or i32 for those inputs, and otherwise f32.
+    /// Of alpha, beta, the alpha vector and clamp's bounds. By default it is f64 for f64 inputs, i32 if
+    /// A, B and D are integers, and otherwise f32. Integer inputs are summed in i32 whatever it is.
     DType compute_type() const;
 
     friend auto operator<=>(const GemmProblem&, const GemmProblem&) = default;
@@ -57,6 +61,8 @@ struct GemmProblem {
 
 /// Reads hipblaslt-bench's flags. It ignores those that are only about running, and throws an Error,
 /// whose rule is the flag, for any that is unknown or would change the result in a way that we cannot.
+/// Like hipblaslt-bench, it packs a leading dimension that is too small, and without --any_stride a
+/// batch stride too.
 GemmProblem parse_gemm(std::span<const std::string_view> words);
 /// The same, from words with spaces between them.
 GemmProblem parse_gemm(std::string_view flags);
