@@ -2,6 +2,9 @@
 
 #include <CLI/CLI.hpp>
 
+#include <algorithm>
+#include <span>
+
 namespace gemmery::cli {
 namespace {
 
@@ -26,6 +29,21 @@ void require_known_command(CLI::App& app) {
     if (app.remaining().empty())
         throw bad_input("name a command{}", suggest("", names));
     throw bad_input("'{}' is not a command{}", app.remaining().front(), suggest(app.remaining().front(), names));
+}
+
+/// `run --device` is a switch, but hipblaslt-bench's `--device N` numbers a GPU. CLI11 cannot tell the
+/// two apart, so the second is taken out of a job's words, as the GEMM flags would ignore it anyway.
+/// The words are returned last first, as CLI11 takes them.
+std::vector<std::string> without_device_numbers(std::span<char*> words) {
+    std::vector<std::string> kept;
+    const bool is_run = std::ranges::count(words, std::string_view("run")) != 0;
+    for (const std::string_view word : words)
+        if (is_run && !kept.empty() && kept.back() == "--device" && parse_number<unsigned>(word))
+            kept.pop_back();
+        else
+            kept.emplace_back(word);
+    std::ranges::reverse(kept);
+    return kept;
 }
 
 } // namespace
@@ -71,7 +89,7 @@ bool CommandLine::parse(int argc, char** argv, CommonOptions& options) {
     app_->footer("Example:\n  gemmery run --target all -m 257 -n 129 -k 77\n\nEach command has its own --help.");
     add_common_options(*app_, options);
     try {
-        app_->parse(argc, argv);
+        app_->parse(without_device_numbers(std::span(argv, argc).subspan(1)));
     } catch (const CLI::Success& request) {
         app_->exit(request);
         return false;
