@@ -27,7 +27,7 @@ Wide TensorView::stride(Axis axis) const {
 
 Context::Context(const Machine& target, const Vocabulary& vocabulary, const GpuPlan& whole, const Stage& part)
     : emit(vocabulary), machine(target), plan(whole), stage(part), flow(whole.program, part.output()) {
-    for (LaunchRecipe::Argument& argument : lay_out_arguments(flow))
+    for (LaunchRecipe::Argument& argument : lay_out_arguments(flow, stage))
         slots_.push_back(std::move(argument.slot));
     if (plan.delivery.preload)
         receive_preloaded();

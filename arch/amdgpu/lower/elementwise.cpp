@@ -47,6 +47,14 @@ Code code_of(OpKind kind, DType type) {
     }
 }
 
+Condition is_zero(Emitter& emit, Source number, DType type) {
+    const auto word = [&](int index) {
+        const Source part = number.word(index);
+        return Int(emit, part.is_scalar() ? part : emit.compute(Code::v_first_lane, part));
+    };
+    return equal(type == DType::i32 ? word(0) : type == DType::f32 ? word(0) << 1 : word(0) | word(1) << 1, 0);
+}
+
 Source apply(Emitter& emit, OpKind kind, DType type, Source a, Source b) {
     switch (kind) {
     case OpKind::cast: return a;

@@ -63,12 +63,12 @@ private:
         case OpKind::row_max:
         case OpKind::row_sum: return {type, {held(op.out)[0]}};
         case OpKind::softmax: return softmax(op);
-        case OpKind::scale: return add_scaled(op, zeros(type));
+        case OpKind::scale: return scaled(op, type);
         default: break;
         }
         const Values a = value_as(op.a, type);
         if (const Op* scale = op.kind == OpKind::add ? foldable_scale(op, a) : nullptr)
-            return add_scaled(*scale, a);
+            return scaled(*scale, type, &a);
         const Values b = op.b ? value_as(*op.b, type) : Values{type, {0}};
         return generate(type, std::max(a.items.size(), b.items.size()),
                         [&](int element) { return apply(emit_, op.kind, type, a[element], b[element]); });
@@ -93,50 +93,52 @@ private:
         });
     }
 
-    Values zeros(DType type) {
-        return generate(type, strip_.elements(), [&](int) {
-            const Range zero = emit_.vgprs(registers_of(type));
-            emit_.move(zero, 0);
-            return Source(zero);
-        });
-    }
-
     /// The scale whose result only this sum uses, if it can be added in place of the other term.
     const Op* foldable_scale(const Op& sum, const Values& other) {
         const Op* scale = flow_.producer(*sum.b);
         const Op* first = flow_.producer(sum.a);
         const bool foldable = scale != nullptr && scale->kind == OpKind::scale && uses_[*sum.b] == 1 &&
-                              flow_[*sum.b].dtype == other.type && first != nullptr && first->kind == OpKind::mul &&
-                              uses_[sum.a] == 1 && std::ssize(other.items) == strip_.elements();
+                              flow_[*sum.b].dtype == other.type && first != nullptr &&
+                              (first->kind == OpKind::mul || first->kind == OpKind::scale) && uses_[sum.a] == 1 &&
+                              std::ssize(other.items) == strip_.elements();
         return foldable ? scale : nullptr;
     }
 
-    /// Adds a times the scalar b to `total`, in place, unless b is zero.
-    Values add_scaled(const Op& scale, Values total) {
-        const DType type = total.type;
+    /// a times the scalar b, added in place to `addend` if there is one. If b is zero, a is not computed.
+    Values scaled(const Op& scale, DType type, const Values* addend = nullptr) {
         const Source factor = value_as(*scale.b, type)[0];
-        const auto word = [&](int index) {
-            const Source part = factor.word(index);
-            return Int(emit_, part.is_scalar() ? part : emit_.compute(Code::v_first_lane, part));
-        };
-        const Int magnitude = type == DType::i32 ? word(0) : type == DType::f32 ? word(0) << 1 : word(0) | word(1) << 1;
-        if (magnitude.is(0))
-            return total;
-        const Label skip = emit_.label("unscaled");
-        branch_if(emit_, equal(magnitude, 0), skip);
-        const std::map<TensorId, Values> known_outside = known_;
-        const Values a = value_as(scale.a, type);
-        for (int element = 0; element < strip_.elements(); ++element) {
-            const Range sum = total[element].range;
-            if (type == DType::f32)
-                emit_.compute_into(sum, Code::v_fma_f32, a[element], factor, sum);
-            else
-                emit_.compute_into(sum, code_of(OpKind::add, type), sum,
-                                   apply(emit_, OpKind::mul, type, a[element], factor));
+        const Condition vanishes = is_zero(emit_, factor, type);
+        const Values result = addend != nullptr ? *addend : generate(type, strip_.elements(), [&](int) {
+            return Source(emit_.vgprs(registers_of(type)));
+        });
+        const Label done = emit_.label("scaled");
+        if (addend == nullptr && vanishes.known() != false) {
+            const Label nonzero = emit_.label("nonzero");
+            branch_if(emit_, !vanishes, nonzero);
+            for (const Source& element : result.items)
+                emit_.move(element.range, 0);
+            emit_.branch(Code::jump, done);
+            emit_.place(nonzero);
+        } else {
+            branch_if(emit_, vanishes, done);
         }
-        known_ = known_outside;
-        emit_.place(skip);
-        return total;
+        if (vanishes.known() != true) {
+            const std::map<TensorId, Values> known_outside = known_;
+            const Values a = value_as(scale.a, type);
+            for (int element = 0; element < strip_.elements(); ++element) {
+                const Range into = result[element].range;
+                if (addend == nullptr)
+                    emit_.compute_into(into, code_of(OpKind::mul, type), a[element], factor);
+                else if (type == DType::f32)
+                    emit_.compute_into(into, Code::v_fma_f32, a[element], factor, into);
+                else
+                    emit_.compute_into(into, code_of(OpKind::add, type), into,
+                                       apply(emit_, OpKind::mul, type, a[element], factor));
+            }
+            known_ = known_outside;
+        }
+        emit_.place(done);
+        return result;
     }
 
     Context& context_;

@@ -11,10 +11,10 @@ namespace {
 std::vector<TensorId> early_tensors(const Context& context) {
     if (lone_product(context.flow) == nullptr)
         return context.flow.externals();
-    std::vector<TensorId> operands;
+    std::vector<TensorId> needed = context.stage.factors;
     for (const StreamPlan& stream : context.stage.frame.products.front().plan.streams)
-        operands.push_back(stream.source.tensor);
-    return operands;
+        needed.push_back(stream.source.tensor);
+    return needed;
 }
 
 std::string summary_of(const GpuPlan& plan, const Stage& stage) {

@@ -1,7 +1,7 @@
 // The order of a sum is free, so the tile at the end of K, the only one that can be cut short, goes
 // first: it fills the pipeline by the careful way, and the whole tiles then stream in behind it.
-// There is no tail loop. Where strides are too large or too small to stream, the pipeline is simply
-// entered again for each tile.
+// There is no tail loop. Where strides are too large or too small to stream, or addresses are not
+// aligned for direct loads, the pipeline is simply entered again for each tile.
 //
 // One trip, with LDS reads a step ahead:
 //
@@ -15,6 +15,7 @@
 
 #include "lower/main_loop.hpp"
 
+#include "lower/elementwise.hpp"
 #include "lower/tile_stream.hpp"
 
 namespace gemmery::amdgpu {
@@ -34,6 +35,8 @@ public:
         const Label done = emit_.label("multiplied");
         const Int left(emit_, emit_.variable(k.count, "values of K left"));
         branch_if(emit_, k.count < 1, done);
+        for (const TensorId factor : context_.stage.factors)
+            branch_if(emit_, is_zero(emit_, context_.scalar(factor), register_type(context_.flow[factor].dtype)), done);
         emit_.place(again);
         if (visits == Visits::many)
             emit_.barrier(lds_.all_buffers());

@@ -6,7 +6,7 @@
 
 namespace gemmery::amdgpu {
 
-std::vector<LaunchRecipe::Argument> lay_out_arguments(const Dataflow& flow) {
+std::vector<LaunchRecipe::Argument> lay_out_arguments(const Dataflow& flow, const Stage& stage) {
     std::vector<LaunchRecipe::Argument> arguments;
     std::uint32_t end = 0;
     const auto add = [&](const std::string& name, ArgumentType type, std::string source, Formula formula) {
@@ -21,7 +21,11 @@ std::vector<LaunchRecipe::Argument> lay_out_arguments(const Dataflow& flow) {
             add(size.name, type, "", size);
     };
 
-    const std::vector<TensorId> externals = flow.externals();
+    // The kernel that writes partial sums does not apply the factors, but tests them for 0.
+    std::vector<TensorId> externals = flow.externals();
+    for (const TensorId factor : stage.factors)
+        if (std::ranges::count(externals, factor) == 0)
+            externals.push_back(factor);
     const auto add_extents = [&](TensorId id) {
         for (const Axis axis : {row_axis, column_axis})
             add_size(flow[id].shape[axis], ArgumentType::u32);

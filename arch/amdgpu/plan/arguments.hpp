@@ -1,6 +1,6 @@
 #pragma once
 
-#include "plan/dataflow.hpp"
+#include "plan/stage.hpp"
 
 #include <gemmery/launch.hpp>
 
@@ -10,6 +10,6 @@ namespace gemmery::amdgpu {
 
 /// A kernel's arguments: its extents, then each tensor's address and strides, then its scalars. What
 /// a product needs first thus comes first, where it can be preloaded.
-std::vector<LaunchRecipe::Argument> lay_out_arguments(const Dataflow& flow);
+std::vector<LaunchRecipe::Argument> lay_out_arguments(const Dataflow& flow, const Stage& stage);
 
 } // namespace gemmery::amdgpu

@@ -45,7 +45,7 @@ LaunchRecipe GpuPlan::launches() const {
         recipe.steps.push_back({.kernel = kernel_name(stage),
                                 .grid = {tiles, slices(stage.output()), shape[batch_axis]},
                                 .block = {threads, 1, 1},
-                                .arguments = lay_out_arguments(flow)});
+                                .arguments = lay_out_arguments(flow, stage)});
 
         recipe.limits.push_back({tiles, most_threads / threads, "the output has more tiles than one launch can take"});
         recipe.limits.push_back({shape[batch_axis], most_batches, "one launch takes at most 65535 batches"});

@@ -150,8 +150,10 @@ private:
 
     void add_lone_product(GpuPlan& plan, TensorId output, Candidate candidate) const {
         const int splits = candidate.product.tuning.splits;
+        std::vector<TensorId> factors = factors_of(Dataflow(plan.program, output), candidate.product.problem.out);
         if (splits == 1) {
             plan.stages.push_back(stage_around(Dataflow(plan.program, output), candidate));
+            plan.stages.back().factors = std::move(factors);
             return;
         }
         Program& program = plan.program;
@@ -162,6 +164,7 @@ private:
         plan.partial_sums.push_back({sums, splits});
         plan.stages.push_back(stage_around(Dataflow(program, sums), candidate));
         plan.stages.back().frame.run_axis = contiguous;
+        plan.stages.back().factors = std::move(factors);
         plan.stages.push_back(plan_chain(machine_, Dataflow(program, output), {}));
     }
 

@@ -1,6 +1,8 @@
 #include "plan/stage.hpp"
 
 #include <algorithm>
+#include <ranges>
+#include <set>
 
 namespace gemmery::amdgpu {
 
@@ -21,6 +23,24 @@ const Op* lone_product(const Dataflow& flow) {
         if (flow[product->out].broadcasts(axis) != flow[flow.output()].broadcasts(axis))
             return nullptr;
     return product;
+}
+
+std::vector<TensorId> factors_of(const Dataflow& flow, TensorId tensor) {
+    const std::vector<TensorId> cone = flow.cone(flow.output());
+    const auto is_needed_without = [&](TensorId factor) {
+        std::set<TensorId> needed{flow.output()};
+        for (const TensorId id : std::views::reverse(cone))
+            if (const Op* op = flow.producer(id);
+                op != nullptr && needed.contains(id) && !(op->kind == OpKind::scale && op->b == factor))
+                for (const TensorId operand : elementwise_operands(*op))
+                    needed.insert(operand);
+        return needed.contains(tensor);
+    };
+    std::vector<TensorId> factors;
+    for (const TensorId id : cone)
+        if (flow[id].kind == Tensor::Kind::scalar && !is_needed_without(id))
+            factors.push_back(id);
+    return factors;
 }
 
 Stage stage_around(const Dataflow& flow, const Candidate& candidate) {

@@ -43,12 +43,17 @@ struct Stage {
     int strip = 1;         ///< fragments along the run axis that the epilogue takes at a time
     Resources resources;
     std::optional<Cost> cost;
+    /// Scalars, such as alpha, that `scale` a lone product. If one is 0, the operands are not read.
+    std::vector<TensorId> factors;
 
     TensorId output() const { return frame.root; }
 };
 
 /// The product, if the kernel has just one, from memory, and only elementwise work after it.
 const Op* lone_product(const Dataflow& flow);
+
+/// The scalars by which `scale` multiplies a tensor on every way from it to the kernel's output.
+std::vector<TensorId> factors_of(const Dataflow& flow, TensorId tensor);
 
 /// The kernel around a lone product.
 Stage stage_around(const Dataflow& flow, const Candidate& candidate);

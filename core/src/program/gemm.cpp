@@ -35,7 +35,7 @@ public:
 
     Program write() && {
         TensorId x = scaled(product());
-        x = apply(OpKind::mul, x, scalar("alpha", problem_.alpha));
+        x = apply(OpKind::scale, x, scalar("alpha", problem_.alpha));
         x = apply(OpKind::add, x, scaled_c());
         if (problem_.bias)
             x = apply(OpKind::add, x, vector("bias", problem_.bias_type.value_or(default_bias_type()), m_, {}));
@@ -52,11 +52,9 @@ private:
               .b = builder_.input(matrix({"B", "ldb", "stride_b"}, problem_.b, k_, n_, problem_.transpose_b))};
         const Size blocks{(k_.value + scale_block - 1) / scale_block, "scale_k"};
         if (problem_.scale_a == Scaling::block)
-            op.block_scales_a = builder_.input(
-                matrix({"scaleA", "scale_k", "stride_scale_a"}, block_scales(problem_.a), m_, blocks, true));
+            op.block_scales_a = block_scales("scaleA", "stride_scale_a", problem_.a, m_, blocks, problem_.transpose_a);
         if (problem_.scale_b == Scaling::block)
-            op.block_scales_b = builder_.input(
-                matrix({"scaleB", "scale_k", "stride_scale_b"}, block_scales(problem_.b), blocks, n_, false));
+            op.block_scales_b = block_scales("scaleB", "stride_scale_b", problem_.b, blocks, n_, problem_.transpose_b);
         return builder_.apply(op);
     }
 
@@ -102,12 +100,15 @@ private:
         return bits_of(d) > 8 ? d : is_integer(d) ? DType::f32 : DType::f16;
     }
 
-    /// A matrix that is repeated across the batch repeats its scales too.
-    static GemmMatrix block_scales(const GemmMatrix& scaled) {
+    /// Scales are packed, and transposed like their matrix. One that is repeated across the batch
+    /// repeats its scales too.
+    TensorId block_scales(const char* name, const char* batch_stride, const GemmMatrix& scaled, const Size& rows,
+                          const Size& columns, bool transposed) {
         GemmMatrix scales{.type = DType::e8m0};
         if (scaled.batch_stride == 0)
             scales.batch_stride = 0;
-        return scales;
+        const Size& contiguous = transposed ? columns : rows;
+        return builder_.input(matrix({name, contiguous.name.c_str(), batch_stride}, scales, rows, columns, transposed));
     }
 
     Tensor matrix(Names names, const GemmMatrix& given, const Size& rows, const Size& columns, bool transposed) const {

@@ -1,5 +1,7 @@
 #include "verify.hpp"
 
+#include <gemmery/builder.hpp>
+
 #include <algorithm>
 #include <cmath>
 
@@ -85,6 +87,33 @@ TEST_CASE("beta 0 never reads C, and K 0 leaves beta times C") {
     CHECK(result_of("-m 20 -n 9 -k 0 --beta 2", {{"C", filled(20, 9, 3)}}) == filled(20, 9, 6).values);
 }
 
+TEST_CASE("a kernel decides as it runs that alpha is 0, split or not, in every type") {
+    std::vector<std::string> types{"-r f16", "--a_type i8 --b_type i8 -r i32"};
+    if (has_type(DType::f64))
+        types.emplace_back("-r f64");
+    if (has_type(DType::f4, true))
+        types.emplace_back("--a_type f4 --b_type f4 --scaleA 3 --scaleB 3");
+    for (const std::string& type : types)
+        for (const char* split : {"GlobalSplitU=1", "GlobalSplitU=3"}) {
+            INFO(type, " with ", split);
+            const std::string flags = "-m 40 -n 24 -k 640 --beta 2 " + type;
+            const Compiled compiled = compile(target(), gemm_program(flags), settings_from(split));
+            RunResult result = check_right(gemm_program(flags + " --alpha 0"), compiled,
+                                           {.inputs = {{"C", filled(40, 24, 3)}}, .keep = {"D"}});
+            CHECK(result.tensors["D"].values == filled(40, 24, 6).values);
+            for (const char* unread : {"A", "B", "scaleA", "scaleB"})
+                CHECK(result.traffic[unread].read == 0);
+        }
+}
+
+TEST_CASE("a product that also reaches the output unscaled is computed") {
+    ProgramBuilder b("twice");
+    const TensorId product = b.dot(b.input("x", {20, 40}, DType::f16), b.input("w", {40, 24}, DType::f16));
+    b.output(b.add(b.scale(product, b.scalar("s", DType::f32, 0)), product), "y", DType::f32);
+    const Program program = b.build();
+    CHECK(check_right(program, compile(target(), program), {.small_integers = true}).traffic["x"].read != 0);
+}
+
 TEST_CASE("fp8 inputs are OCP's") {
     const std::string flags = "-m 1 -n 1 -k 1 --a_type f8 --b_type f8 --c_type f32 --d_type f32";
     if (!has_type(DType::f8)) {
@@ -151,10 +180,11 @@ TEST_CASE("every tile is visited exactly once, in every order") {
     }
 }
 
-TEST_CASE("block scales need their instruction") {
+TEST_CASE("block scales need their instruction, and work with every transpose") {
     const std::string flags = "-m 70 -n 50 -k 416 --a_type f4_r --b_type f4_r --scaleA 3 --scaleB 3";
     if (has_type(DType::f4, true))
-        check_gemm(flags);
+        for (const char* transposes : {"N --transB N", "N --transB T", "T --transB N", "T --transB T"})
+            check_gemm(fmt::format("{} --transA {}", flags, transposes));
     else
         CHECK(refusal_of(gemm_program(flags)).at(0).rule == "DataType");
 }

@@ -103,7 +103,7 @@ private:
     }
 
     void draw_epilogue(const amdgpu::MatrixInstruction& matrix) {
-        flag("--alpha", among({1, 1, 2, -1}));
+        flag("--alpha", one_in(16) ? 0 : among({1, 1, 2, -1}));
         flag("--beta", among({0, 0, 1, -2}));
         const int blocks = matrix.scale_block == 0 ? 0 : among({1, 2, 3, 3, 3}); // one bit for each operand
         flag("--scaleA", (blocks & 1) != 0 ? 3 : one_in(8) ? between(1, 2) : 0);

@@ -39,26 +39,30 @@ TEST_CASE("transposes are only strides") {
     CHECK(layout(program, "A") == "f16 [5, 7] stride_a=35 lda=7 1");
     CHECK(layout(program, "B") == "f16 [7, 6] stride_b=54 1 ldb=9");
     CHECK(layout(program, "D") == "f16 [5, 6] stride_d=30 1 ldd=5");
-    CHECK(steps(program) == "gemm(B) mul(alpha) scale(beta) add() D");
+    CHECK(steps(program) == "gemm(B) scale(alpha) scale(beta) add() D");
 }
 
 TEST_CASE("the epilogue comes in the order of hipBLASLt's formula") {
     const Program program = program_of("-m 5 -n 6 --scaleA s --scaleB v --scaleC --scaleD --scaleAlpha_vector "
                                        "--bias_vector --activation_type clamp --activation_arg2 6 --d_type bf16");
-    CHECK(steps(program) == "gemm(B) mul(scaleA) mul(scaleB) mul(scaleAlpha_vector) mul(alpha) scale(beta) mul(scaleC) "
-                            "add() add(bias) max(activation_arg1) min(activation_arg2) mul(scaleD) D");
+    CHECK(steps(program) ==
+          "gemm(B) mul(scaleA) mul(scaleB) mul(scaleAlpha_vector) scale(alpha) scale(beta) mul(scaleC) "
+          "add() add(bias) max(activation_arg1) min(activation_arg2) mul(scaleD) D");
     CHECK(layout(program, "bias") == "bf16 [5, 1] 0 1 0");
     CHECK(layout(program, "scaleB") == "f32 [1, 6] 0 0 1");
     CHECK(named(program, "activation_arg2").value == 6);
 }
 
-TEST_CASE("MX scales are contiguous in K, and packed lines are whole bytes") {
-    const Program program =
-        program_of("-m 5 -n 6 -k 33 --batch_count 2 --a_type f6_r --b_type f4_r --scaleA 3 --scaleB 3");
+TEST_CASE("MX scales follow the transposes, and packed lines are whole bytes") {
+    const std::string flags = "-m 5 -n 6 -k 33 --batch_count 2 --a_type f6_r --b_type f4_r --scaleA 3 --scaleB 3";
+    const Program program = program_of(flags);
     CHECK(layout(program, "A") == "f6 [2, 5, 33] stride_a=264 1 lda=8");
     CHECK(layout(program, "B") == "f4 [2, 33, 6] stride_b=204 1 ldb=34");
-    CHECK(layout(program, "scaleA") == "e8m0 [2, 5, 2] stride_scale_a=10 scale_k=2 1");
+    CHECK(layout(program, "scaleA") == "e8m0 [2, 5, 2] stride_scale_a=10 1 M=5");
     CHECK(layout(program, "scaleB") == "e8m0 [2, 2, 6] stride_scale_b=12 1 scale_k=2");
+    const Program transposed = program_of(flags + " --transA T --transB T");
+    CHECK(layout(transposed, "scaleA") == "e8m0 [2, 5, 2] stride_scale_a=10 scale_k=2 1");
+    CHECK(layout(transposed, "scaleB") == "e8m0 [2, 2, 6] stride_scale_b=12 N=6 1");
 }
 
 TEST_CASE("a logged line reads as it is") {

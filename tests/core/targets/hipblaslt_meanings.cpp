@@ -5,6 +5,8 @@
 #include <gemmery/core/gemm.hpp>
 #include <gemmery/core/run.hpp>
 
+#include <cmath>
+
 using namespace gemmery;
 
 namespace {
@@ -29,6 +31,17 @@ TEST_CASE("run takes pasted flags, whose --device has a number") {
         fmt::format("run --device 0 --target {} -m 9 -n 5 -k 3 --scaleA --scaleC 1 --HMM", test::target().name()));
     CHECK(result.status == 0);
     CHECK(result.output.find("bytes read") != std::string::npos); // only an emulator counts them
+}
+
+TEST_CASE("alpha 0 reads neither A, B nor their scales") {
+    for (const std::string flags : {"--alpha 0", "--alpha -0 --scaleA 2 --scaleB 1 --scaleAlpha_vector"}) {
+        CAPTURE(flags);
+        RunResult result =
+            run_gemm("-m 40 -n 9 -k 300 --beta 2 " + flags, {{"A", filled(40, 300, NAN)}, {"C", filled(40, 9, 3)}});
+        CHECK(result.tensors.at("D").values == filled(40, 9, 6).values);
+        for (const char* unread : {"A", "B", "scaleA", "scaleB", "scaleAlpha_vector"})
+            CHECK(result.traffic[unread].read == 0);
+    }
 }
 
 TEST_CASE("integer inputs are summed exactly, and then scaled by fractions") {
