@@ -59,6 +59,10 @@ TEST_SUITE("gpu") {
             REQUIRE(hipMemcpy(result.data(), d, 2 * result.size(), hipMemcpyDeviceToHost) == hipSuccess);
             CHECK(result == halves(33 * 17, 120));
             CHECK(calls.loaded_modules == 1);
+
+            gemm.bind("A", nullptr).bind("B", nullptr).set("alpha", 0.0F).set("beta", 2.0F).enqueue();
+            REQUIRE(hipMemcpy(result.data(), d, 2 * result.size(), hipMemcpyDeviceToHost) == hipSuccess);
+            CHECK(result == halves(33 * 17, 240));
         }
         CHECK(calls.loaded_modules == 0);
     }
