@@ -9,8 +9,10 @@ namespace {
 
 struct LibraryCommand {
     explicit LibraryCommand(Parser parser) {
-        parser.option("files", "FILE", files,
-                      "hipblaslt-bench logs, and Tensile logic files or benchmark configs (*.yaml)", Need::required);
+        parser.option(
+            "files", "FILE", files,
+            "Logs and profiles of hipBLASLt or rocBLAS, TunableOp files, and Tensile logic files or configs (*.yaml)",
+            Need::required);
         parser.option("-o,--output", "DIR", directory, "Where the code objects and index.json go", Need::required);
         parser.option("--target", "T", options.targets, "For logs and configs: a name from `gemmery targets`, or all");
         parser.flag("--verify", options.verify, "Check and emulate each distinct kernel");
@@ -59,9 +61,11 @@ void show(const Session& session, const LibraryReport& report, bool verify) {
         Session::report(diagnostic);
     for (const SourceSummary& source : report.sources) {
         session.print("{} on {}: {} built", source.file, source.target, source.built);
-        for (const auto& [count, what] : {std::pair(source.retiled, "of them with another tile"),
-                                          {source.dropped, "dropped as invalid"},
-                                          {source.refused, "refused"}})
+        for (const auto& [count, what] :
+             {std::pair(source.retiled, "of them with another tile"),
+              {source.dropped, "dropped as invalid"},
+              {source.refused, "refused"},
+              {source.passed_over, source.passed_over == 1 ? "line passed over" : "lines passed over"}})
             if (count > 0)
                 session.print(", {} {}", count, what);
         session.print("{}{}\n", source.variants.empty() ? "" : "; variants: ", fmt::join(source.variants, ", "));
@@ -75,7 +79,7 @@ void show(const Session& session, const LibraryReport& report, bool verify) {
 } // namespace
 
 Command library_command(Parser& program) {
-    const Parser parser = program.subcommand("library", "Build a kernel library from hipBLASLt logs or Tensile's files",
+    const Parser parser = program.subcommand("library", "Build a kernel library from logs of GEMMs or Tensile's files",
                                              "gemmery library hipblaslt.log --target gfx950 --verify -o lib");
     const auto command = std::make_shared<LibraryCommand>(parser);
     return {parser, [command](Session& session) {

@@ -68,7 +68,8 @@ Value LibraryReport::describe() const {
                                   {"built", source.built},
                                   {"retiled", source.retiled},
                                   {"dropped", source.dropped},
-                                  {"refused", source.refused}}));
+                                  {"refused", source.refused},
+                                  {"passed_over", source.passed_over}}));
     Value outputs = Value::list();
     for (const CodeObjectSummary& object : code_objects)
         outputs.push(Value::table({{"target", object.target},

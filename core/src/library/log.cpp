@@ -1,75 +1,328 @@
-// hipblaslt-bench command lines, among the other lines of a log or a shell script.
+// Finds the GEMMs among the other lines of a log, a shell script or a CSV file. An entry that an editor
+// or a terminal has wrapped is joined again. Where that cannot be done with certainty it is refused,
+// since its first line alone would be another GEMM.
 
+#include "library/log_entries.hpp"
 #include "library/source.hpp"
 
+#include <gemmery/text.hpp>
+
 #include <algorithm>
-#include <unordered_set>
+#include <map>
+#include <unordered_map>
 
 namespace gemmery::library {
 namespace {
 
-constexpr std::string_view command_name = "hipblaslt-bench";
 constexpr std::string_view blanks = " \t";
+constexpr auto npos = std::string_view::npos;
 
-/// Takes the next line off `text`, joined with those that a backslash continues, and counts them.
-std::string take_line(std::string_view& text, std::uint32_t& number) {
-    std::string line;
-    while (!text.empty()) {
-        const auto* end = std::ranges::find_if(text, [](char c) { return c == '\n' || c == '\r'; });
-        line.append(text.begin(), end);
-        text = {end, text.end()};
-        text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(text.size(), 1));
-        ++number;
-        line.erase(line.find_last_not_of(blanks) + 1);
-        if (!line.ends_with('\\'))
-            break;
-        line.back() = ' ';
-    }
-    return line;
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+bool is_letter(char c) { return lower_case(c) >= 'a' && lower_case(c) <= 'z'; }
+
+std::string_view trimmed(std::string_view text) {
+    text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+    return text.substr(0, text.find_last_not_of(blanks) + 1);
 }
 
-/// The flags of each command, as far as a shell would pass them. Threads can log two on one line.
-std::vector<std::string_view> commands_in(std::string_view line) {
-    std::vector<std::string_view> commands;
-    if (const std::size_t first = line.find_first_not_of(blanks); first == std::string_view::npos || line[first] == '#')
-        return commands;
-    for (std::size_t at = line.find(command_name); at != std::string_view::npos;) {
-        line.remove_prefix(at + command_name.size());
-        at = line.find(command_name);
-        std::string_view flags = line.substr(0, at);
-        flags = flags.substr(0, std::min(flags.find(" 2>"), flags.find_first_of("#|;>&\x1b")));
-        const std::size_t first = flags.find_first_not_of(blanks);
-        if (first != 0 && first != std::string_view::npos && flags[first] == '-')
-            commands.push_back(flags);
+/// A cursor on the lines of a text that are not blank. A line that ends in the continuation character
+/// of sh, cmd or PowerShell is joined with the next.
+class Lines {
+public:
+    explicit Lines(std::string_view text) : rest_(text) { advance(); }
+
+    bool done() const { return line_.empty(); }
+    const std::string& line() const { return line_; }
+    std::uint32_t number() const { return number_; }
+
+    void advance() {
+        for (line_.clear(); trimmed(line_).empty() && !rest_.empty();) {
+            number_ = taken_ + 1;
+            for (line_ = take(); is_continued() && !rest_.empty(); line_ += take())
+                line_.replace(line_.find_last_not_of(blanks), npos, " ");
+        }
+        if (trimmed(line_).empty())
+            line_.clear();
     }
+
+private:
+    std::string_view take() {
+        const std::string_view line(rest_.begin(),
+                                    std::ranges::find_if(rest_, [](char c) { return c == '\n' || c == '\r'; }));
+        rest_.remove_prefix(line.size());
+        rest_.remove_prefix(rest_.starts_with("\r\n") ? 2 : std::min<std::size_t>(rest_.size(), 1));
+        ++taken_;
+        return line;
+    }
+
+    bool is_continued() const {
+        const std::string_view text = trimmed(line_);
+        return text.ends_with('\\') || text.ends_with(" ^") || text.ends_with(" `");
+    }
+
+    std::string_view rest_;
+    std::string line_;
+    std::uint32_t number_ = 0;
+    std::uint32_t taken_ = 0;
+};
+
+enum class Dialect : std::uint8_t { hipblaslt_bench, rocblas_bench, profile, tunable_op };
+
+struct Entry {
+    Dialect dialect;
+    std::string text; ///< a command's flags, a profile's mapping or a row
+    bool open = true; ///< whether it runs to the end of its line, and so may go on in the next
+};
+
+std::vector<std::string_view> words_of(std::string_view flags) { return split(flags, " \t\"'"); }
+
+bool is_flag(std::string_view word) {
+    const std::size_t dashes = word.find_first_not_of('-');
+    return (dashes == 1 || dashes == 2) && is_letter(word[dashes]);
+}
+
+/// The flags as far as a shell would pass them.
+Entry command(Dialect dialect, std::string_view flags) {
+    const std::size_t end = std::min(flags.find(" 2>"), flags.find_first_of("#|;>&`\x1b"));
+    return {dialect, std::string(flags.substr(0, end)), end == npos};
+}
+
+/// Threads can log two commands on one line.
+std::vector<Entry> commands_in(std::string_view line) {
+    constexpr std::string_view suffix = "-bench";
+    std::vector<Entry> commands;
+    std::size_t end = line.size();
+    for (std::size_t at = line.rfind(suffix); at != npos && at > 0; at = line.rfind(suffix, at - 1))
+        for (const auto& [name, dialect] : {std::pair<std::string_view, Dialect>("hipblaslt", Dialect::hipblaslt_bench),
+                                            {"rocblas", Dialect::rocblas_bench}}) {
+            if (!line.substr(0, at).ends_with(name))
+                continue;
+            std::string_view flags = line.substr(0, end).substr(at + suffix.size());
+            flags.remove_prefix(equal_ignoring_case(flags.substr(0, 4), ".exe") ? 4 : 0);
+            // Prose also names the program, but puts no flag after it.
+            const std::size_t first = flags.find_first_not_of(" \t\"'");
+            if (first == npos || (first > 0 && flags[first] == '-')) {
+                Entry& entry = *commands.insert(commands.begin(), command(dialect, flags));
+                entry.open &= end == line.size();
+                end = line.find_last_of(blanks, at) + 1;
+                // With no blank before it, the name follows the last value of another command.
+                end =
+                    std::string_view(line.data() + end, at - end).find_first_of("/\\") == npos ? at - name.size() : end;
+            }
+        }
     return commands;
 }
+
+std::vector<Entry> entries_in(std::string_view line) {
+    if (trimmed(line).starts_with('#'))
+        return {};
+    if (const std::size_t at = line.find("TunableOp_"); at != npos) {
+        std::size_t start = at;
+        while (start > 0 && is_letter(line[start - 1]))
+            --start;
+        if (line.substr(start, at - start).find("Gemm") != npos)
+            return {{Dialect::tunable_op, std::string(line.substr(start))}};
+    }
+    if (const std::size_t brace = line.find('{'); brace != npos)
+        if (const std::string_view mapping = trimmed(line.substr(brace + 1));
+            mapping.starts_with("function: matmul") || mapping.starts_with("rocblas_function:"))
+            return {{Dialect::profile, std::string(line.substr(brace))}};
+    return commands_in(line);
+}
+
+/// hipBLASLt logs a command as `--api_method c -m M -n N -k K --lda ...`, with the types near the end.
+void refuse_if_cut_short(std::span<const std::string_view> words) {
+    if (words.size() > 8 && words[0] == "--api_method" && words[8] == "--lda" &&
+        std::ranges::count(words, "--compute_type") == 0)
+        throw bad_input("this logged command is cut short: it ends before its --compute_type");
+}
+
+std::optional<GemmProblem> parse(Dialect dialect, std::string_view text) {
+    switch (dialect) {
+    case Dialect::hipblaslt_bench: return parse_gemm(words_of(text));
+    case Dialect::rocblas_bench: return parse_rocblas_bench(words_of(text));
+    case Dialect::tunable_op: return parse_tunable_op(text);
+    case Dialect::profile: break;
+    }
+    // Without a file name, a fault is reported at the entry's place in the log.
+    const SourceFile mapping{"", std::string(text.substr(0, text.find('}') + 1))};
+    return parse_profile_entry(Document(mapping).root());
+}
+
+/// What an entry would mean if it had this text.
+struct Reading {
+    Reading(Dialect dialect, std::string_view text) {
+        try {
+            problem = parse(dialect, text);
+            valid = true;
+        } catch (const Error& error) {
+            faulty_flag = error.diagnostics().front().rule;
+        }
+    }
+
+    bool valid = false;
+    std::optional<GemmProblem> problem;
+    std::string faulty_flag;
+};
+
+/// Whether a line holds a flag that other programs are unlikely to have.
+bool has_gemm_flag(std::string_view line) {
+    constexpr auto flags = std::to_array<std::string_view>(
+        {"--transA",   "--transB",   "--transposeA",  "--transposeB", "--lda ",
+         "--ldb ",     "--ldc ",     "--ldd ",        "--stride_a",   "--stride_b",
+         "--stride_c", "--stride_d", "--batch_count", "--a_type",     "--b_type",
+         "--c_type",   "--d_type",   "--bias_vector", "--bias_type",  "--activation_type",
+         "--scaleA",   "--scaleB",   "--scaleC",      "--scaleD"});
+    return line.find("--") != npos && !trimmed(line).starts_with('#') &&
+           std::ranges::any_of(flags, [&](std::string_view flag) { return line.find(flag) != npos; });
+}
+
+Error ambiguous_line(const Lines& lines) {
+    return bad_input("line {} may be the rest of this entry, but cannot be joined to it with certainty; put the entry "
+                     "on one line, or a # before line {}",
+                     lines.number(), lines.number());
+}
+
+/// Whether the line starts with the rest of the entry's last word. `head` is the line up to its first flag.
+bool completes_a_word(const Entry& entry, std::string_view head, const Lines& lines) {
+    const char before = entry.text.empty() ? ' ' : entry.text.back();
+    const char after = head.front();
+    const auto is_in_word = [](char c) { return is_name_character(c) || c == '-' || c == '.' || c == '='; };
+    if (!is_in_word(before) || !is_in_word(after) || (is_digit(before) && is_letter(after)))
+        return false;
+    const Reading joined(entry.dialect, entry.text + std::string(head));
+    // A number by itself may just as well be some program's output.
+    if (joined.valid && std::ranges::all_of(trimmed(lines.line()), is_digit))
+        if (const Reading alone(entry.dialect, entry.text); alone.valid && alone.problem != joined.problem)
+            throw ambiguous_line(lines);
+    return joined.valid;
+}
+
+/// What goes between a command and the next line, or nothing if that line is not part of it.
+std::optional<std::string_view> joint(const Entry& entry, const Lines& lines) {
+    const std::string_view line = lines.line();
+    const std::vector<std::string_view> words = words_of(line);
+    const auto flag = std::ranges::find_if(words, is_flag);
+    if (words.empty() || flag - words.begin() > 2)
+        return std::nullopt;
+    if (flag == words.begin())
+        return entry.text.ends_with('-') ? "" : " ";
+
+    const std::string head(line.data(), flag[-1].data() + flag[-1].size());
+    if (completes_a_word(entry, head, lines))
+        return "";
+    const std::vector<std::string_view> earlier = words_of(entry.text);
+    if (earlier.empty() || !is_flag(earlier.back()))
+        return std::nullopt;
+    const Reading with_value(entry.dialect, entry.text + " " + head);
+    return with_value.valid || with_value.faulty_flag == earlier.back() ? std::optional(" ") : std::nullopt;
+}
+
+/// Adds the next line to the entry, if it belongs there.
+bool extend(Entry& entry, const Lines& lines) {
+    const std::string& line = lines.line();
+    if (entry.dialect == Dialect::profile || entry.dialect == Dialect::tunable_op) {
+        const bool is_in_mapping = entry.text.find('{') != npos && entry.text.find('}') == npos;
+        const bool ends_in_signature = entry.dialect == Dialect::tunable_op && split(entry.text, ",;\t").size() <= 2;
+        if (!is_in_mapping && !(ends_in_signature && Reading(entry.dialect, entry.text + line).valid))
+            return false;
+        entry.text += (entry.text.ends_with(':') ? " " : "") + line;
+        return true;
+    }
+    const std::optional<std::string_view> between = joint(entry, lines);
+    if (between)
+        entry = command(entry.dialect, entry.text + std::string(*between) + line);
+    else if (has_gemm_flag(line))
+        throw ambiguous_line(lines);
+    return between.has_value();
+}
+
+class LogReader {
+public:
+    LogReader(std::string_view text, Source& source) : lines_(text), source_(source) {}
+
+    void read() {
+        while (!lines_.done()) {
+            const Place place{source_.file, lines_.number()};
+            std::vector<Entry> entries = entries_in(lines_.line());
+            if (entries.empty())
+                pass_over(place);
+            lines_.advance();
+            for (Entry& entry : entries)
+                source_.attempt(place, [&] {
+                    join_following_lines(entry);
+                    take(entry, place);
+                });
+        }
+    }
+
+private:
+    void pass_over(const Place& place) {
+        if (const auto chip = tunable_op_chip(lines_.line()))
+            source_.chip = *chip;
+        else if (!has_gemm_flag(lines_.line()))
+            ++source_.passed_over;
+        else if (!after_refusal_)
+            source_.refusals.push_back(
+                {.place = place,
+                 .message = "this line has GEMM flags but no hipblaslt-bench or rocblas-bench before them; if a "
+                            "command was wrapped, put it on one line, and otherwise put a # before this one"});
+        after_refusal_ &= has_gemm_flag(lines_.line());
+    }
+
+    void join_following_lines(Entry& entry) {
+        after_refusal_ = true;
+        while (entry.open && !lines_.done() && entries_in(lines_.line()).empty() && extend(entry, lines_))
+            lines_.advance();
+        after_refusal_ = false;
+    }
+
+    /// A log repeats a few entries very many times, so each is parsed, and refused, only once.
+    void take(const Entry& entry, const Place& place) {
+        const auto [seen, is_new] = is_gemm_[entry.dialect].try_emplace(entry.text, true);
+        if (is_new) {
+            const std::vector<std::string_view> words = words_of(entry.text);
+            if (entry.text.find('{') != npos && entry.text.find('}') == npos)
+                throw bad_input("this entry is cut short: it has no closing brace");
+            refuse_if_cut_short(words);
+            const std::optional<GemmProblem> problem = words.empty() ? std::nullopt : parse(entry.dialect, entry.text);
+            seen->second = problem.has_value();
+            if (problem)
+                source_.ask_for(*problem, place);
+        }
+        source_.passed_over += seen->second ? 0 : 1;
+    }
+
+    Lines lines_;
+    Source& source_;
+    std::map<Dialect, std::unordered_map<std::string, bool>> is_gemm_;
+    /// The entry before was refused for a line that could not be joined, so such lines need no second error.
+    bool after_refusal_ = false;
+};
 
 } // namespace
 
 void read_log(std::string_view text, Source& source) {
-    std::unordered_set<std::string> seen;
-    std::set<GemmProblem> problems;
-    std::uint32_t next_line = 1;
-    for (std::string_view rest = text; !rest.empty();) {
-        const std::uint32_t number = next_line;
-        const std::string line = take_line(rest, next_line);
-        for (const std::string_view flags : commands_in(line)) {
-            if (!seen.insert(std::string(flags)).second)
-                continue;
-            const Place place{source.file, number};
-            source.attempt(place, [&] {
-                const GemmProblem problem = parse_gemm(flags);
-                if (problems.insert(problem).second)
-                    source.requests.push_back({place, {problem}, {}, {GemmSize::of(problem)}});
-            });
-        }
-    }
-    if (seen.empty())
-        throw bad_input(Place{source.file}, "there is no hipblaslt-bench command line here; {}",
-                        text.find('\0') != std::string_view::npos
+    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+        throw bad_input(Place{source.file}, "the text is UTF-16; save it as UTF-8");
+    constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+    LogReader(text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0), source).read();
+    if (source.requests.empty() && source.refusals.empty())
+        throw bad_input(Place{source.file}, "there is no GEMM here; {}",
+                        text.find('\0') != npos
                             ? "the file is not UTF-8 text"
-                            : "log with HIPBLASLT_LOG_MASK=32, or name a Tensile file *.yaml");
+                            : "log with HIPBLASLT_LOG_MASK=32, ROCBLAS_LAYER=2 or PYTORCH_TUNABLEOP_ENABLED=1, or name "
+                              "a Tensile file *.yaml");
+}
+
+void read_profile(const Node& root, Source& source) {
+    for (const Node::Entry& entry : root.list())
+        source.attempt(entry->place(), [&] {
+            if (const std::optional<GemmProblem> problem = parse_profile_entry(*entry))
+                source.ask_for(*problem, entry->place());
+            else
+                ++source.passed_over;
+        });
 }
 
 } // namespace gemmery::library

@@ -44,11 +44,14 @@ public:
     void take(const Source& source) {
         for (const Diagnostic& refusal : source.refusals)
             refuse(Error(Status::bad_input, {refusal}), {source.file});
+        for (const Diagnostic& warning : source.warnings)
+            build_.tally.add(warning.rule, warning);
         for (Shelf* shelf : shelves_for(source)) {
             build_.report.sources.push_back({.file = source.file,
                                              .target = shelf->id,
                                              .variants = {source.variants.begin(), source.variants.end()},
-                                             .refused = source.refusals.size()});
+                                             .refused = source.refusals.size(),
+                                             .passed_over = source.passed_over});
             for (const Request& request : source.requests)
                 take(source.format, request, *shelf);
         }

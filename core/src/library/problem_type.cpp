@@ -39,6 +39,9 @@ constexpr auto data_types = std::to_array<DataType>({
     {"16", "B8", "bfloat8", "bf8"},
     {"17", "F8B8", "float8Bfloat8", "f8", "bf8"},
     {"18", "B8F8", "bfloat8Float8", "bf8", "f8"},
+    {"19", "F6", "float6", "f6"},
+    {"20", "B6", "bfloat6", "bf6"},
+    {"21", "F4", "float4", "f4"},
     {"F8N", "F8N", "float8_fnuz", "f8_fnuz"},
     {"B8N", "B8N", "bfloat8_fnuz", "bf8_fnuz"},
 });
@@ -60,6 +63,11 @@ constexpr auto understood_keys = std::to_array<std::string_view>({"Activation",
                                                                   "ComputeDataType",
                                                                   "DestDataType",
                                                                   "HighPrecisionAccumulate",
+                                                                  "isMixMode",
+                                                                  "MacDataTypeA",
+                                                                  "MacDataTypeB",
+                                                                  "MXBlockA",
+                                                                  "MXBlockB",
                                                                   "OperationType",
                                                                   "SilentHighPrecisionAccumulate",
                                                                   "StridedBatched",
@@ -108,6 +116,8 @@ bool switch_or(const Node& type, std::string_view key, bool otherwise) {
 bool is_neutral(std::string_view key, const Node& value) {
     if (key == "SetConstStrideBias") // one bias for the whole batch
         return std::ranges::all_of(value.list(), [](const Node::Entry& pair) { return pair->at(1).is_off(); });
+    if (key == "Int4EncodingA") // always present, and only about a type that we refuse
+        return true;
     return value.is_off() || (key == "F32XdlMathOp" && equal_ignoring_case(value.setting(), "S"));
 }
 
@@ -126,12 +136,15 @@ void refuse_the_unknown(const Node& type) {
 
 std::string type_flags(const Node& type) {
     const DataType& multiplied = data_type("DataType", type["DataType"]);
-    const std::string_view a = data_type_or(type, "DataTypeA", multiplied).a;
-    const std::string_view b = data_type_or(type, "DataTypeB", multiplied).b;
+    // An operand is stored as DataTypeA and multiplied as MacDataTypeA, which defaults to DataType.
+    const DataType multiplied_a = data_type_or(type, "MacDataTypeA", multiplied);
+    const DataType multiplied_b = data_type_or(type, "MacDataTypeB", multiplied);
+    const std::string_view a = data_type_or(type, "DataTypeA", multiplied_a).a;
+    const std::string_view b = data_type_or(type, "DataTypeB", multiplied_b).b;
     for (const auto& [key, stored, product] :
-         {std::tuple("DataTypeA", a, multiplied.a), {"DataTypeB", b, multiplied.b}})
+         {std::tuple("DataTypeA", a, multiplied_a.a), {"DataTypeB", b, multiplied_b.b}})
         if (stored != product && bits_of(parse_dtype(stored)) >= bits_of(parse_dtype(product)))
-            throw unsupported(key, type[key], " (rounding an operand to DataType)");
+            throw unsupported(key, type[key], " (rounding an operand before it is multiplied)");
 
     const DataType result = data_type_or(type, "DestDataType", multiplied);
     std::string_view compute = data_type_or(type, "ComputeDataType", result).a;
@@ -141,8 +154,22 @@ std::string type_flags(const Node& type) {
                        compute);
 }
 
+std::string block_scale_flag(const Node& type, char operand) {
+    const std::string block = fmt::format("MXBlock{}", operand), scale = fmt::format("DataTypeMXS{}", operand);
+    if (type.optional(block).is_off())
+        return "";
+    if (type[block].text() != "32")
+        throw unsupported(block, type[block], " (only blocks of 32 are)");
+    if (type.has(scale) && type[scale].text() != "22" && !equal_ignoring_case(type[scale].text(), "E8"))
+        throw unsupported(scale, type[scale], " (only E8M0 scales are)");
+    return fmt::format(" --scale{} 3", operand);
+}
+
 std::string scale_flags(const Node& type) {
     std::string flags = switch_or(type, "UseScaleCD", false) ? " --scaleC --scaleD" : "";
+    // MX files may also have UseScaleAB, but hipBLASLt passes no such scales with MX ones.
+    if (const std::string blocks = block_scale_flag(type, 'A') + block_scale_flag(type, 'B'); !blocks.empty())
+        return flags + blocks;
     const Node& scales = type.optional("UseScaleAB");
     if (scales.is_off())
         return flags;

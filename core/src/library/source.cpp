@@ -1,10 +1,17 @@
 #include "library/source.hpp"
 
+#include "library/log_entries.hpp"
+
 #include <gemmery/text.hpp>
 
 #include <limits>
 
 namespace gemmery::library {
+
+void Source::ask_for(const GemmProblem& problem, const Place& place) {
+    if (logged.insert(problem).second)
+        requests.push_back({place, {problem}, {}, {GemmSize::of(problem)}});
+}
 
 void Source::attempt(const Place& place, const std::function<void()>& read) {
     try {
@@ -24,13 +31,17 @@ Source read_source(const SourceFile& file, std::span<const std::string> variants
     }
     const Document document(file);
     const Node& root = document.root();
-    if (root.kind() == Node::Kind::list)
+    const bool is_list = root.kind() == Node::Kind::list;
+    if (is_list && !root.is_off() && is_profile_entry(root.at(0)))
+        read_profile(root, source);
+    else if (is_list || root.has("ArchitectureName") || root.has("Solutions"))
         read_logic(root, variants, source);
-    else if (root.kind() == Node::Kind::map && !root.optional("BenchmarkProblems").is_off())
+    else if (root.has("BenchmarkProblems"))
         read_config(root, variants, source);
     else
-        throw bad_input(Place{file.name}, "this is neither a Tensile logic file, which is a list, nor a benchmark "
-                                          "config, which has BenchmarkProblems");
+        throw bad_input(Place{file.name},
+                        "this is neither a Tensile logic file, which is a list or has Solutions, nor a benchmark "
+                        "config, which has BenchmarkProblems, nor a profile");
     return source;
 }
 

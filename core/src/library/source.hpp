@@ -33,7 +33,8 @@ struct Request {
     std::vector<GemmSize> sizes;
 };
 
-enum class Format : std::uint8_t { log, logic, config };
+/// `log` is any list of GEMMs, such as a profile. `index` is that of a library which is built again.
+enum class Format : std::uint8_t { log, logic, config, index };
 
 struct Source {
     std::string file;
@@ -42,7 +43,12 @@ struct Source {
     std::vector<Request> requests;
     std::set<std::string> variants;
     std::vector<Diagnostic> refusals; ///< one for each entry that could not even be read
+    std::vector<Diagnostic> warnings;
+    std::size_t passed_over = 0;  ///< lines of a log that ask for no GEMM
+    std::set<GemmProblem> logged; ///< the problems that `ask_for` has had
 
+    /// Requests the kernel that the planner chooses for a problem, unless that was done before.
+    void ask_for(const GemmProblem& problem, const Place& place);
     /// Runs `read`, and turns an Error into a refusal, at `place` unless it has its own.
     void attempt(const Place& place, const std::function<void()>& read);
 };
@@ -51,6 +57,7 @@ struct Source {
 Source read_source(const SourceFile& file, std::span<const std::string> variants);
 
 void read_log(std::string_view text, Source& source);
+void read_profile(const Node& root, Source& source);
 void read_logic(const Node& root, std::span<const std::string> variants, Source& source);
 void read_config(const Node& root, std::span<const std::string> variants, Source& source);
 

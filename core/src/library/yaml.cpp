@@ -193,17 +193,21 @@ const Node& Node::at(std::size_t index) const {
     return *entries_[index];
 }
 
-const Node& Node::optional(std::string_view key) const {
+const Node& Node::absent() {
     static const std::string no_file;
-    static const Node absent = [] {
+    static const Node null = [] {
         Node node;
         node.file_ = &no_file;
         return node;
     }();
+    return null;
+}
+
+const Node& Node::optional(std::string_view key) const {
     const auto entries = map();
     const auto found =
         std::find_if(entries.rbegin(), entries.rend(), [&](const Entry& entry) { return entry.key == key; });
-    return found != entries.rend() ? **found : absent;
+    return found != entries.rend() ? **found : absent();
 }
 
 const Node& Node::operator[](std::string_view key) const {

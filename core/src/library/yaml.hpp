@@ -39,12 +39,16 @@ public:
     std::span<const Entry> map() const { return entries(Kind::map, "a mapping"); }
     const Node& at(std::size_t index) const;
     const Node& operator[](std::string_view key) const;
-    /// A null node if the key is absent.
+    /// A null node if the item or the key is absent.
+    const Node& optional(std::size_t index) const { return index < list().size() ? at(index) : absent(); }
     const Node& optional(std::string_view key) const;
+    /// Whether this is a mapping in which the key has a value.
+    bool has(std::string_view key) const { return kind_ == Kind::map && optional(key).kind_ != Kind::null; }
 
 private:
     friend class Composer;
 
+    static const Node& absent();
     std::span<const Entry> entries(Kind kind, std::string_view what) const;
     Error expected(std::string_view what) const;
 

@@ -35,6 +35,7 @@ struct SourceSummary {
     std::size_t retiled = 0; ///< of those built, solutions that could not keep their tile
     std::size_t dropped = 0; ///< invalid candidates
     std::size_t refused = 0;
+    std::size_t passed_over = 0; ///< lines of a log, not blank, that ask for no GEMM
 };
 
 struct CodeObjectSummary {
@@ -55,7 +56,7 @@ struct LibraryReport {
     Value describe() const;
 };
 
-/// Builds from hipblaslt-bench logs, Tensile logic files and Tensile benchmark configs. What it must
+/// Builds from the logs of hipBLASLt, rocBLAS and TunableOp, and from Tensile's files. What it must
 /// refuse is in the report, and the rest is still built. If a kernel fails verification, nothing is
 /// written. The same inputs always give the same bytes.
 LibraryReport build_library(const Registry& registry, std::span<const std::string> files, const std::string& directory,

@@ -1,4 +1,4 @@
-// Reading users' files, which needs no target.
+// Reading Tensile's files, which needs no target.
 
 #include "library/source.hpp"
 #include "support/errors.hpp"
@@ -33,25 +33,6 @@ std::string refusal(const std::string& text) {
 
 } // namespace
 
-TEST_CASE("a log gives each distinct problem once, and refuses a line by its flag") {
-    const Source source = read("app.log", "\xEF\xBB\xBFhipblaslt-bench -m 1 -n 2 -k 3 --solution_index 5\r\n"
-                                          "loading hipblaslt-bench.so, see hipblaslt-bench for more\n"
-                                          "[rank 1] hipblaslt-bench\t-m 1 -n 2 -k 3 --solution_index -1\n"
-                                          "  # hipblaslt-bench -m 9\n"
-                                          "hipblaslt-bench -m 4 --gradient\n"
-                                          "./hipblaslt-bench -m 5 \\\r\n  --transA T 2>&1 | tee out\n"
-                                          "hipblaslt-bench -m 6 hipblaslt-bench -m 7");
-    std::vector<GemmProblem> problems;
-    for (const Request& request : source.requests)
-        problems.push_back(request.variants.at(0));
-    CHECK(problems ==
-          std::vector<GemmProblem>{{.m = 1, .n = 2, .k = 3}, {.m = 5, .transpose_a = true}, {.m = 6}, {.m = 7}});
-    REQUIRE(source.refusals.size() == 1);
-    CHECK(source.refusals[0].rule == "--gradient");
-    CHECK(source.refusals[0].place.line == 5);
-    CHECK_THROWS_WITH(read("app.log", "nothing here\n"), doctest::Contains("HIPBLASLT_LOG_MASK=32"));
-}
-
 TEST_CASE("a problem type has Tensile's defaults") {
     const auto problem = [](std::string_view type) {
         return read("c.yaml", config(type)).requests.at(0).variants.at(0);
@@ -85,6 +66,62 @@ TEST_CASE("a config's variants are those that it lists, and those asked for") {
     CHECK(partly.variants == std::set<std::string>{"--activation_type gelu"});
     CHECK_SAYS(partly.refusals.at(0).message, "tanh");
     CHECK_SAYS(refusal(config(fmt::format("{}, UseBias: 2", half), "BiasTypeArgs: [s]")), "along N");
+}
+
+TEST_CASE("MX problem types, and operands of two types") {
+    const auto problem = [](std::string_view type) {
+        return read("c.yaml", config(fmt::format("DestDataType: 7, ComputeDataType: 0, TransposeB: 0, {}", type)))
+            .requests.at(0)
+            .variants.at(0);
+    };
+    CHECK(
+        problem(
+            "DataType: 21, MXBlockA: 32, MXBlockB: 32, DataTypeMXSA: 22, UseScaleAB: Scalar, Int4EncodingA: Signed") ==
+        parse_gemm("-r bf16 --a_type f4 --b_type f4 --scaleA 3 --scaleB 3"));
+    CHECK(problem("DataType: F8, MacDataTypeA: 19, MacDataTypeB: B6, isMixMode: true, MXBlockA: 0") ==
+          parse_gemm("-r bf16 --a_type f6 --b_type bf6"));
+    for (const std::string key : {"MXBlockB: 16", "DataTypeMXSA: 15", "DataTypeA: 7"})
+        CHECK_SAYS(refusal(config("DataType: 21, ComputeDataType: 0, MXBlockA: 32, " + key)), key);
+}
+
+TEST_CASE("a logic file is a mapping or a list, and its solutions take what they omit from DefaultSolution") {
+    constexpr std::string_view type = "{OperationType: GEMM, DataType: 4, ComputeDataType: 0}";
+    constexpr std::string_view defaults = "{DepthU: 16, GlobalSplitU: 3, MatrixInstruction: [], MIWaveGroup: [4, 1]}";
+    constexpr std::string_view solutions =
+        "[{SolutionIndex: 0, DepthU: 64, MatrixInstruction: [16, 16, 32, 1], MIBlock: [16, 16, 32, 1, 1, 1], "
+        "MIWaveTile: [2, 3], enableLDSTrA: true, CustomKernel: {generated: true}}]";
+    constexpr std::string_view table = "[[[5, 6, 1, 7], [0, 1.0]]]";
+    for (const std::string& text :
+         {fmt::format("ArchitectureName: chip\nProblemType: {}\nDefaultSolution: {}\nSolutions: {}\nExactLogic: {}\n"
+                      "LibraryType: Equality\n",
+                      type, defaults, solutions, table),
+          fmt::format("[{{}}, any, chip, [], {}, {}, [], {}, null, null, any, Equality, {}]", type, solutions, table,
+                      defaults)}) {
+        const Source source = read("logic.yaml", text);
+        CHECK(source.chip == "chip");
+        CHECK(source.warnings.empty());
+        CHECK(source.requests.at(0).sizes == std::vector<GemmSize>{{5, 6, 7, 1}});
+        std::string settings;
+        for (const Setting& setting : source.requests.at(0).forks.at(0).at(0))
+            settings += fmt::format("{}={} ", setting.name, setting.value);
+        CHECK(settings == "MatrixInstruction=16,16,32,1,1,2,3,4,1 DepthU=64 GlobalSplitU=3 ");
+    }
+}
+
+TEST_CASE("a logic file may have ranges, no table, or swizzled scales, but may not be cut short") {
+    const std::string start = "ArchitectureName: chip\nProblemType: {OperationType: GEMM, DataType: s}\n"
+                              "Solutions: [{MXScaleFormat: HostPreSwizzle}]\n";
+    const auto ranges = [&](std::string_view row) {
+        return read("l.yaml", fmt::format("{}ExactLogic: [[[{}], [0, 0.0]]]\nLibraryType: Range\n", start, row));
+    };
+    CHECK(ranges("9, -1, 2, 4, -1, 3, 9000, -1").requests.at(0).sizes ==
+          std::vector<GemmSize>{{9, 2, 9000, 1}, {8192, 4, 9000, 3}});
+    CHECK_THROWS_WITH(ranges("64, 16, 1, 1, 1, 1, 1, 1"), doctest::Contains("below the least"));
+
+    const Source predicted = read("l.yaml", start + "ExactLogic: null\nLibraryType: Prediction\n");
+    CHECK(predicted.requests.at(0).sizes.empty());
+    CHECK_SAYS(predicted.warnings.at(0).message, "HostPreSwizzle");
+    CHECK_THROWS_WITH(read("l.yaml", start), doctest::Contains("cut short"));
 }
 
 TEST_CASE("sizes are in Tensile's order, and ranges follow its rules") {
