@@ -13,7 +13,8 @@ struct LibraryCommand {
             "files", "FILE", files,
             "Logs and profiles of hipBLASLt or rocBLAS, TunableOp files, and Tensile logic files or configs (*.yaml)",
             Need::required);
-        parser.option("-o,--output", "DIR", directory, "Where the code objects and index.json go", Need::required);
+        parser.option("-o,--output", "DIR", directory,
+                      "Where the code objects and index.json go; a library there is added to", Need::required);
         parser.option("--target", "T", options.targets, "For logs and configs: a name from `gemmery targets`, or all");
         parser.flag("--verify", options.verify, "Check and emulate each distinct kernel");
         parser.option("--threads", "N", options.threads, "(one for each core)");

@@ -5,6 +5,8 @@
 #include <gemmery/core/files.hpp>
 #include <gemmery/core/library.hpp>
 
+#include <filesystem>
+
 namespace gemmery::bench {
 namespace {
 
@@ -29,6 +31,7 @@ std::string config(int hints) {
 }
 
 LibraryReport build(const std::string& file, const std::string& directory) {
+    std::filesystem::remove_all(directory); // or the kernels of the last run would be built too
     LibraryReport report = build_library(registry(), {&file, 1}, directory, {.targets = {"gfx950"}});
     if (report.status != Status::ok)
         throw Error(report.status, report.diagnostics);

@@ -1,43 +1,36 @@
 #include "library/build.hpp"
 
-#include <gemmery/core/files.hpp>
 #include <gemmery/core/json.hpp>
 #include <gemmery/core/pipeline.hpp>
 
 #include <algorithm>
-#include <filesystem>
 
 namespace gemmery {
 namespace {
 
-void write_library(library::Build& build, const std::map<const library::Shelf*, std::vector<library::Solution>>& stock,
-                   const std::filesystem::path& directory) {
-    library::IndexWriter index;
-    std::deque<std::string> contents;
-    std::vector<OutputFile> files;
+std::string file_of(const library::Shelf& shelf) {
+    std::string name = shelf.id + std::string(codec_of(*shelf.target).binary_ending());
+    std::ranges::replace(name, ':', '_');
+    return name;
+}
+
+void write_library(library::Build& build, std::map<const library::Shelf*, std::vector<library::Solution>> stock,
+                   const library::Directory& directory) {
+    std::vector<library::BuiltTarget> targets;
     for (library::Shelf& shelf : build.shelves) {
         const auto solutions = stock.find(&shelf);
         if (solutions == stock.end())
             continue;
-        std::string name = shelf.id + std::string(codec_of(*shelf.target).binary_ending());
-        std::ranges::replace(name, ':', '_');
-        index.add_target(*shelf.target, shelf.id, name, solutions->second);
-        const OutputFile& file =
-            files.emplace_back(OutputFile{directory / name, contents.emplace_back(shelf.kernels.finish())});
-
+        const auto& [entry, code_object] = targets.emplace_back(library::BuiltTarget{
+            {shelf.id, file_of(shelf), shelf.target->capabilities().fnuz_fp8, std::move(solutions->second)},
+            shelf.kernels.finish()});
         std::size_t sizes = 0;
-        for (const library::Solution& solution : solutions->second)
+        for (const library::Solution& solution : entry.solutions)
             sizes += solution.sizes.size();
         build.report.code_objects.push_back(
-            {shelf.id, file.path, shelf.kernels.size(), shelf.verified, sizes, file.contents.size()});
+            {shelf.id, directory.path_of(entry.file), shelf.kernels.size(), shelf.verified, sizes, code_object.size()});
     }
-    files.push_back({directory / library::index_name, contents.emplace_back(index.finish())});
-
-    std::error_code error;
-    std::filesystem::create_directories(directory, error);
-    if (error)
-        throw bad_input(Place{directory}, "cannot make this directory: {}", error.message());
-    write_files(files);
+    directory.write(std::move(targets));
 }
 
 } // namespace
@@ -47,12 +40,20 @@ LibraryReport build_library(const Registry& registry, std::span<const std::strin
     for (const std::string& variant : options.variants)
         parse_gemm(variant);
     library::Build build{options};
-    library::take_orders(build, registry, files);
-    const auto stock = library::fill_orders(build);
+    library::Directory output(directory, files);
+    library::take_orders(build, registry, files, output);
+    for (const library::Shelf& shelf : build.shelves)
+        if (build.has_orders_for(shelf.id))
+            output.reserve(file_of(shelf));
+    auto stock = library::fill_orders(build);
     if (build.found_wrong)
         build.tally.add({.message = "no library was written, since a kernel is wrong", .rule = "verify"});
+    else if (build.lost_earlier)
+        build.tally.add({.place = {directory},
+                         .message = "nothing was written, since the library would lose kernels that it has; "
+                                    "build into an empty directory"});
     else if (!stock.empty())
-        write_library(build, stock, directory);
+        write_library(build, std::move(stock), output);
     else if (build.report.status == Status::ok)
         throw bad_input("the files ask for no kernel");
     build.report.diagnostics = build.tally.diagnostics();

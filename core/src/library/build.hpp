@@ -3,12 +3,15 @@
 // The state of one build_library call, as it goes from step to step.
 
 #include "library/candidates.hpp"
+#include "library/directory.hpp"
 #include "library/kernel_store.hpp"
 #include "library/tally.hpp"
 
 #include <gemmery/core/library.hpp>
 
+#include <algorithm>
 #include <deque>
+#include <map>
 
 namespace gemmery::library {
 
@@ -42,6 +45,11 @@ struct Build {
     std::deque<Shelf> shelves;
     std::vector<Order> orders;
     bool found_wrong = false;
+    bool lost_earlier = false; ///< a solution that the library had could not be built again
+
+    bool has_orders_for(std::string_view id) const {
+        return std::ranges::any_of(orders, [&](const Order& order) { return order.shelf->id == id; });
+    }
 
     void fail(Status status) {
         report.status = combine(report.status, status);
@@ -49,8 +57,10 @@ struct Build {
     }
 };
 
-/// Reads the files into orders.
-void take_orders(Build& build, const Registry& registry, std::span<const std::string> files);
+/// Reads the files into orders. A target's code object is always written whole, so orders follow for
+/// the solutions that the directory already has for those targets.
+void take_orders(Build& build, const Registry& registry, std::span<const std::string> files,
+                 const Directory& directory);
 
 /// Plans and generates what the orders ask for, and chooses among candidates for each size.
 std::map<const Shelf*, std::vector<Solution>> fill_orders(Build& build);

@@ -1,6 +1,7 @@
 #include "library/candidates.hpp"
 
 #include <gemmery/core/pipeline.hpp>
+#include <gemmery/text.hpp>
 
 #include <algorithm>
 
@@ -158,6 +159,13 @@ std::string settings_of(const Value& description, const Planner& planner) {
         if (const Value* value = description["parameters"].find(parameter.name))
             text += fmt::format("{}{}={}", text.empty() ? "" : " ", parameter.name, text_of(*value));
     return text;
+}
+
+std::vector<Setting> parse_parameters(std::string_view text) {
+    std::vector<Setting> settings;
+    for (const std::string_view word : split(text, " "))
+        settings.push_back(parse_setting(word));
+    return settings;
 }
 
 } // namespace gemmery::library

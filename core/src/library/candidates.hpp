@@ -37,7 +37,8 @@ Relaxed plan_leniently(const Target& target, const Program& program, std::vector
 
 bool is_tile_parameter(std::string_view name);
 
-/// The values that a plan has for its planner's parameters, as "Name=Value Name=Value".
+/// The values that a plan has for its planner's parameters, as "Name=Value Name=Value", and back.
 std::string settings_of(const Value& description, const Planner& planner);
+std::vector<Setting> parse_parameters(std::string_view text);
 
 } // namespace gemmery::library

@@ -6,7 +6,6 @@
 #include <gemmery/core/json.hpp>
 #include <gemmery/core/parallel.hpp>
 #include <gemmery/core/pipeline.hpp>
-#include <gemmery/text.hpp>
 
 #include <algorithm>
 #include <limits>
@@ -65,7 +64,7 @@ void make(Product& product, bool verify) {
         const Value description = chosen->describe();
         Solution& solution = product.solution;
         solution = {kind_of(order.problem, program, target.capabilities().fnuz_fp8),
-                    settings_of(description, target.planner()), chosen->launches()};
+                    settings_of(description, target.planner()), chosen->launches(), size_flags(order.problem)};
         const Module module = order.shelf->kernels.generate(*chosen, solution.recipe);
         product.new_kernels = order.shelf->kernels.add(module);
         if (verify && product.new_kernels > 0)
@@ -78,10 +77,7 @@ void make(Product& product, bool verify) {
 /// Infinite if the planner will not say.
 double estimated_cycles(const Target& target, const Program& program, const Solution& solution) {
     try {
-        std::vector<Setting> settings;
-        for (const std::string_view word : split(solution.parameters, " "))
-            settings.push_back(parse_setting(word));
-        return plan(target, program, settings)->describe()["estimate"]["cycles"].number();
+        return plan(target, program, parse_parameters(solution.parameters))->describe()["estimate"]["cycles"].number();
     } catch (const Error&) {
         return std::numeric_limits<double>::infinity();
     }
@@ -113,6 +109,8 @@ public:
         find_products();
         make_products();
         for_each_order([&](std::span<Entry> entries) { assign_sizes(*entries.front().order, account_for(entries)); });
+        choose_where_no_table_does();
+        keep_earlier_sizes();
         std::map<const Shelf*, std::vector<Solution>> solutions;
         for (Product& product : products_) {
             account_for(product);
@@ -138,7 +136,9 @@ private:
         const unsigned threads = build_.options.threads;
         parallel_for(entries_.size(), threads, [&](std::size_t index) {
             Entry& entry = entries_[index];
-            plan_entry(entry, entry.order->format == Format::logic ? Leniency::tile : Leniency::none);
+            plan_entry(entry, entry.order->format == Format::logic || entry.order->format == Format::index
+                                  ? Leniency::tile
+                                  : Leniency::none);
         });
         // A value that we refuse in every candidate must not cost a group all its tiles.
         for_each_order([&](std::span<Entry> entries) {
@@ -187,6 +187,7 @@ private:
     void refuse(const Order& order, std::string_view what, const Diagnostic& cause) {
         ++build_.report.sources[order.summary].refused;
         build_.fail(Status::bad_input);
+        build_.lost_earlier |= order.format == Format::index;
         say(order, Severity::error, what, cause);
     }
 
@@ -242,26 +243,68 @@ private:
     }
 
     void assign_sizes(const Order& order, const std::vector<Product*>& products) {
-        if (products.empty())
+        if (products.empty() || order.format == Format::index)
             return;
         if (order.format != Format::config) {
             std::ranges::copy(order.sizes, std::back_inserter(products.front()->solution.sizes));
             return;
         }
         const std::size_t stride = order.sizes.size() * products.size() / most_estimates + 1;
-        std::vector<Product*> winners((order.sizes.size() + stride - 1) / stride);
-        parallel_for(winners.size(), build_.options.threads, [&](std::size_t index) {
-            winners[index] = fastest(order, order.sizes[index * stride], products);
-        });
-        for (std::size_t index = 0; index < winners.size(); ++index) {
-            const GemmSize& size = order.sizes[index * stride];
-            if (winners[index] != nullptr)
-                winners[index]->solution.sizes.push_back(size);
-            else
-                refuse(order, "refused",
-                       {.message = fmt::format("no candidate takes the size [{}, {}, {}, {}]", size.m, size.n,
-                                               size.batch, size.k),
-                        .rule = "ProblemSizes"});
+        std::vector<GemmSize> sampled;
+        for (std::size_t index = 0; index < order.sizes.size(); index += stride)
+            sampled.push_back(order.sizes[index]);
+        for (const GemmSize& size : choose(order, sampled, products))
+            refuse(order, "refused",
+                   {.message =
+                        fmt::format("no candidate takes the size [{}, {}, {}, {}]", size.m, size.n, size.batch, size.k),
+                    .rule = "ProblemSizes"});
+    }
+
+    /// Gives each size to the product with the best estimate, and returns the sizes that none can take.
+    std::vector<GemmSize> choose(const Order& order, std::span<const GemmSize> sizes,
+                                 std::span<Product* const> products) const {
+        std::vector<Product*> winners(sizes.size());
+        parallel_for(sizes.size(), build_.options.threads,
+                     [&](std::size_t index) { winners[index] = fastest(order, sizes[index], products); });
+        std::vector<GemmSize> untaken;
+        for (std::size_t index = 0; index < sizes.size(); ++index)
+            (winners[index] != nullptr ? winners[index]->solution.sizes : untaken).push_back(sizes[index]);
+        return untaken;
+    }
+
+    using Kind = std::pair<const Shelf*, std::string>;
+    static Kind kind_on_shelf(const Product& product) { return {product.first->order->shelf, product.solution.kind}; }
+
+    /// Logic files of the types Prediction and FreeSize have solutions but no table. A lookup would then
+    /// take any tile for any size, so the estimate chooses among them on a coarse grid.
+    void choose_where_no_table_does() {
+        std::map<Kind, std::vector<Product*>> kinds;
+        for (Product& product : products_)
+            if (!product.failure && product.first->order->format == Format::logic)
+                kinds[kind_on_shelf(product)].push_back(&product);
+        std::vector<GemmSize> grid;
+        for (const std::int64_t m : {16, 128, 1024, 8192})
+            for (const std::int64_t n : {16, 128, 1024, 8192})
+                for (const std::int64_t k : {256, 4096})
+                    grid.push_back({m, n, k});
+        for (const auto& [kind, products] : kinds)
+            if (products.size() > 1 &&
+                std::ranges::all_of(products, [](const Product* product) { return product->solution.sizes.empty(); }))
+                choose(*products.front()->first->order, grid, products);
+    }
+
+    /// What the library had keeps its sizes, except for those that the files have just given to a solution.
+    void keep_earlier_sizes() {
+        std::map<Kind, std::set<GemmSize>> given;
+        for (const Product& product : products_)
+            given[kind_on_shelf(product)].insert(product.solution.sizes.begin(), product.solution.sizes.end());
+        for (const Entry& entry : entries_) {
+            if (entry.order->format != Format::index || entry.refusal)
+                continue;
+            Product& product = products_[entry.product];
+            const std::set<GemmSize>& taken = given[kind_on_shelf(product)];
+            std::ranges::copy_if(entry.order->sizes, std::back_inserter(product.solution.sizes),
+                                 [&](const GemmSize& size) { return !taken.contains(size); });
         }
     }
 

@@ -2,20 +2,16 @@
 
 #include "library/index.hpp"
 
-#include <gemmery/core/files.hpp>
 #include <gemmery/core/json.hpp>
-#include <gemmery/core/library.hpp>
-#include <gemmery/text.hpp>
 
 #include <algorithm>
-#include <cmath>
 #include <filesystem>
+#include <map>
 
 namespace gemmery::library {
 namespace {
 
 constexpr std::string_view index_format = "gemmery library";
-constexpr int index_version = 1;
 constexpr std::array<std::string_view, 7> argument_types{"buffer", "u32", "i32", "u64", "f32", "f64", "bytes"};
 
 std::string one_line(const Value& value) {
@@ -87,42 +83,46 @@ LaunchRecipe read_recipe(const Value& solution, const Value& argument_lists) {
     return recipe;
 }
 
-/// Sizes are compared by their ratios.
-using Point = std::array<double, 4>;
-
-Point point_of(const GemmSize& size) {
-    const auto scale = [](std::int64_t extent) { return std::log2(static_cast<double>(extent) + 1); };
-    return {scale(size.m), scale(size.n), scale(size.k), scale(size.batch)};
+Solution read_solution(const Value& entry, const Value& argument_lists, int version) {
+    Solution solution{entry["gemm"].text(), entry["parameters"].text(), read_recipe(entry, argument_lists),
+                      version > 1 ? entry["planned_for"].text() : ""};
+    for (const Value& size : entry["sizes"].items())
+        solution.sizes.push_back(
+            {item(size, 0).count(), item(size, 1).count(), item(size, 2).count(), item(size, 3).count()});
+    return solution;
 }
 
-double distance(const Point& a, const Point& b) {
-    double sum = 0;
-    for (std::size_t axis = 0; axis < a.size(); ++axis)
-        sum += (a[axis] - b[axis]) * (a[axis] - b[axis]);
-    return sum;
-}
-
-struct Stocked {
-    std::string parameters;
-    std::shared_ptr<const LaunchRecipe> recipe;
-    std::vector<Point> points;
-
-    /// Infinite for a solution that is the choice for no size.
-    double distance_to(const Point& point) const {
-        double least = std::numeric_limits<double>::infinity();
-        for (const Point& own : points)
-            least = std::min(least, distance(own, point));
-        return least;
-    }
+/// Solutions share equal lists of arguments, which are most of a recipe.
+struct ArgumentLists {
+    std::map<std::string, std::size_t> positions;
+    std::string text;
 };
 
-Stocked read_solution(const Value& solution, const Value& argument_lists) {
-    Stocked stocked{solution["parameters"].text(),
-                    std::make_shared<const LaunchRecipe>(read_recipe(solution, argument_lists))};
-    for (const Value& size : solution["sizes"].items())
-        stocked.points.push_back(
-            point_of({item(size, 0).count(), item(size, 1).count(), item(size, 2).count(), item(size, 3).count()}));
-    return stocked;
+std::string text_of(const Solution& solution, ArgumentLists& lists) {
+    Value steps = Value::list();
+    for (const auto& [kernel, grid, block, arguments] : solution.recipe.steps) {
+        const auto [list, is_new] = lists.positions.try_emplace(signature_of(arguments), lists.positions.size());
+        if (is_new)
+            append_item(lists.text, one_line(describe(arguments)));
+        steps.push(Value::table({{"kernel", kernel},
+                                 {"grid", Value::list(std::array{grid[0].text(), grid[1].text(), grid[2].text()})},
+                                 {"block", Value::list(block)},
+                                 {"arguments", list->second}}));
+    }
+    Value workspaces = Value::list();
+    for (const auto& [name, dtype, elements] : solution.recipe.workspaces)
+        workspaces.push(Value::table({{"name", name}, {"dtype", name_of(dtype)}, {"elements", elements.text()}}));
+    Value limits = Value::list();
+    for (const auto& [value, most, reason] : solution.recipe.limits)
+        limits.push(Value::table({{"value", value.text()}, {"most", most}, {"reason", reason}}));
+    Value sizes = Value::list();
+    for (const auto& [m, n, k, batch] : solution.sizes)
+        sizes.push(Value::list(std::array{m, n, k, batch}));
+    Value entry = Value::table(
+        {{"gemm", solution.kind}, {"parameters", solution.parameters}, {"planned_for", solution.planned_for}});
+    entry.set("sizes", std::move(sizes)).set("steps", std::move(steps));
+    entry.set("workspaces", std::move(workspaces)).set("limits", std::move(limits));
+    return one_line(entry);
 }
 
 } // namespace
@@ -153,6 +153,19 @@ std::string kind_of(const GemmProblem& problem, const Program& program, bool fnu
     return flags;
 }
 
+std::string size_flags(const GemmProblem& problem) {
+    std::string flags =
+        fmt::format("-m {} -n {} -k {} --batch_count {} --any_stride", problem.m, problem.n, problem.k, problem.batch);
+    for (const auto& [letter, matrix] :
+         {std::pair('a', problem.a), {'b', problem.b}, {'c', problem.c}, {'d', problem.d}}) {
+        if (matrix.leading_stride)
+            flags += fmt::format(" --ld{} {}", letter, *matrix.leading_stride);
+        if (matrix.batch_stride)
+            flags += fmt::format(" --stride_{} {}", letter, *matrix.batch_stride);
+    }
+    return flags;
+}
+
 std::string signature_of(const LaunchRecipe& recipe) {
     std::string text;
     for (const auto& [kernel, grid, block, arguments] : recipe.steps)
@@ -173,113 +186,45 @@ std::optional<std::vector<Launch>> try_resolve(const LaunchRecipe& recipe, const
     }
 }
 
-std::string IndexWriter::text_of(const Solution& solution) {
-    Value steps = Value::list();
-    for (const auto& [kernel, grid, block, arguments] : solution.recipe.steps) {
-        const auto [list, is_new] = argument_lists_.try_emplace(signature_of(arguments), argument_lists_.size());
-        if (is_new)
-            append_item(argument_text_, one_line(describe(arguments)));
-        steps.push(Value::table({{"kernel", kernel},
-                                 {"grid", Value::list(std::array{grid[0].text(), grid[1].text(), grid[2].text()})},
-                                 {"block", Value::list(block)},
-                                 {"arguments", list->second}}));
+bool is_index(const Value& json) {
+    const Value* format = json.kind() == Value::Kind::table ? json.find("format") : nullptr;
+    return format != nullptr && format->text() == index_format;
+}
+
+Index parse_index(const SourceFile& file) {
+    const Value json = parse_json(file);
+    if (!is_index(json))
+        throw bad_input(json.place(), "this is not the index of a Gemmery library");
+    Index index{json["version"].count(1)};
+    if (index.version > index_version)
+        throw bad_input(json.place(),
+                        "the index has version {}, and this Gemmery reads up to {}; use a newer one, or "
+                        "build the library again in an empty directory",
+                        index.version, index_version);
+    for (const Value& entry : json["targets"].items()) {
+        IndexedTarget& target = index.targets.emplace_back(
+            IndexedTarget{entry["target"].text(), std::filesystem::path(entry["file"].text()).filename(),
+                          entry["fnuz_fp8"].boolean()});
+        for (const Value& solution : entry["solutions"].items())
+            target.solutions.push_back(read_solution(solution, json["argument_lists"], index.version));
     }
-    Value workspaces = Value::list();
-    for (const auto& [name, dtype, elements] : solution.recipe.workspaces)
-        workspaces.push(Value::table({{"name", name}, {"dtype", name_of(dtype)}, {"elements", elements.text()}}));
-    Value limits = Value::list();
-    for (const auto& [value, most, reason] : solution.recipe.limits)
-        limits.push(Value::table({{"value", value.text()}, {"most", most}, {"reason", reason}}));
-    Value sizes = Value::list();
-    for (const auto& [m, n, k, batch] : solution.sizes)
-        sizes.push(Value::list(std::array{m, n, k, batch}));
-    Value entry = Value::table({{"gemm", solution.kind}, {"parameters", solution.parameters}});
-    entry.set("sizes", std::move(sizes)).set("steps", std::move(steps));
-    entry.set("workspaces", std::move(workspaces)).set("limits", std::move(limits));
-    return one_line(entry);
+    return index;
 }
 
-void IndexWriter::add_target(const Target& target, const std::string& id, const std::string& file,
-                             std::span<const Solution> solutions) {
-    std::string lines;
-    for (const Solution& solution : solutions)
-        append_item(lines, text_of(solution));
-    append_item(target_text_, fmt::format("{{\"target\": {}, \"file\": {}, \"fnuz_fp8\": {}, \"solutions\": [\n{}\n]}}",
-                                          one_line(id), one_line(file), target.capabilities().fnuz_fp8, lines));
-}
-
-std::string IndexWriter::finish() const {
+std::string index_text(std::span<const IndexedTarget> targets) {
+    ArgumentLists lists;
+    std::string target_text;
+    for (const auto& [id, file, fnuz_fp8, solutions] : targets) {
+        std::string lines;
+        for (const Solution& solution : solutions)
+            append_item(lines, text_of(solution, lists));
+        append_item(target_text,
+                    fmt::format("{{\"target\": {}, \"file\": {}, \"fnuz_fp8\": {}, \"solutions\": [\n{}\n]}}",
+                                one_line(id), one_line(file), fnuz_fp8, lines));
+    }
     return fmt::format(
         "{{\"format\": \"{}\", \"version\": {},\n\"targets\": [\n{}\n],\n\"argument_lists\": [\n{}\n]}}\n",
-        index_format, index_version, target_text_, argument_text_);
+        index_format, index_version, target_text, lists.text);
 }
 
 } // namespace gemmery::library
-
-namespace gemmery {
-
-struct Library::Shelf {
-    std::string target;
-    std::string code_object;
-    bool fnuz_fp8 = false;
-    std::map<std::string, std::vector<library::Stocked>> by_kind;
-};
-
-Library::Library(const std::string& directory) {
-    const std::filesystem::path root(directory);
-    const Value index = parse_json(read_file(root / library::index_name));
-    const Value* format = index.kind() == Value::Kind::table ? index.find("format") : nullptr;
-    if (format == nullptr || format->text() != library::index_format)
-        throw bad_input(index.place(), "this is not the index of a Gemmery library");
-    if (const std::int64_t version = index["version"].integer(); version != library::index_version)
-        throw bad_input(index.place(), "the index has version {}, and this Gemmery reads {}; build the library again",
-                        version, library::index_version);
-
-    std::vector<Shelf> shelves;
-    for (const Value& target : index["targets"].items()) {
-        const std::filesystem::path file = std::filesystem::path(target["file"].text()).filename();
-        Shelf& shelf = shelves.emplace_back(Shelf{target["target"].text(), root / file, target["fnuz_fp8"].boolean()});
-        for (const Value& solution : target["solutions"].items())
-            shelf.by_kind[solution["gemm"].text()].push_back(library::read_solution(solution, index["argument_lists"]));
-    }
-    shelves_ = std::make_shared<const std::vector<Shelf>>(std::move(shelves));
-}
-
-std::vector<std::string> Library::targets() const {
-    std::vector<std::string> ids;
-    for (const Shelf& shelf : *shelves_)
-        ids.push_back(shelf.target);
-    return ids;
-}
-
-std::optional<Library::Match> Library::find(std::string_view target, const GemmProblem& problem) const {
-    // Code built without features runs with any, such as those that a device reports.
-    const auto shelf_of = [&](std::string_view id) {
-        return std::ranges::find_if(*shelves_,
-                                    [&](const Shelf& shelf) { return equal_ignoring_case(shelf.target, id); });
-    };
-    auto shelf = shelf_of(target);
-    shelf = shelf != shelves_->end() ? shelf : shelf_of(target.substr(0, target.find(':')));
-    if (shelf == shelves_->end())
-        return std::nullopt;
-    Program program = make_program(problem, shelf->fnuz_fp8);
-    const auto kind = shelf->by_kind.find(library::kind_of(problem, program, shelf->fnuz_fp8));
-    if (kind == shelf->by_kind.end())
-        return std::nullopt;
-
-    const library::Point point = library::point_of(library::GemmSize::of(problem));
-    std::vector<std::pair<double, const library::Stocked*>> nearest;
-    for (const library::Stocked& solution : kind->second)
-        nearest.emplace_back(solution.distance_to(point), &solution);
-    std::ranges::make_heap(nearest, std::greater{});
-    for (; !nearest.empty(); nearest.pop_back()) {
-        std::ranges::pop_heap(nearest, std::greater{});
-        const auto [distance, solution] = nearest.back();
-        if (std::optional<std::vector<Launch>> launches = library::try_resolve(*solution->recipe, program))
-            return Match{shelf->code_object, solution->parameters, distance == 0,
-                         std::move(program), solution->recipe,     std::move(*launches)};
-    }
-    return std::nullopt;
-}
-
-} // namespace gemmery

@@ -4,37 +4,44 @@
 
 #include <gemmery/launch.hpp>
 
-#include <map>
-
 namespace gemmery::library {
 
 inline constexpr std::string_view index_name = "index.json";
+/// Version 1 has no `planned_for`, and some of its kernels give the flags another meaning: see lookup.cpp.
+inline constexpr int index_version = 2;
 
 /// Kernels that together do one kind of GEMM, at any size that their recipe allows.
 struct Solution {
     std::string kind;
     std::string parameters;
     LaunchRecipe recipe;
+    std::string planned_for;     ///< `size_flags` of the problem from which the kernels can be built again
     std::vector<GemmSize> sizes; ///< for which it is the choice
 };
 
 /// The types, transposes and epilogue of a problem, as flags. `program` is made of it.
 std::string kind_of(const GemmProblem& problem, const Program& program, bool fnuz_fp8);
 
-/// Puts an index together. Solutions share equal lists of arguments, which are most of a recipe.
-class IndexWriter {
-public:
-    void add_target(const Target& target, const std::string& id, const std::string& file,
-                    std::span<const Solution> solutions);
-    std::string finish() const;
+/// The sizes and strides of a problem, as flags.
+std::string size_flags(const GemmProblem& problem);
 
-private:
-    std::string text_of(const Solution& solution);
-
-    std::map<std::string, std::size_t> argument_lists_;
-    std::string argument_text_;
-    std::string target_text_;
+struct IndexedTarget {
+    std::string id;
+    std::string file; ///< its code object, in the library's directory
+    bool fnuz_fp8 = false;
+    std::vector<Solution> solutions;
 };
+
+struct Index {
+    int version = index_version;
+    std::vector<IndexedTarget> targets;
+};
+
+/// Whether a JSON value claims to be an index, of whatever version.
+bool is_index(const Value& json);
+/// Throws if the file is no index, is damaged, or is of a later version.
+Index parse_index(const SourceFile& file);
+std::string index_text(std::span<const IndexedTarget> targets);
 
 /// Nothing if the recipe cannot take the sizes of `program`.
 std::optional<std::vector<Launch>> try_resolve(const LaunchRecipe& recipe, const Program& program);

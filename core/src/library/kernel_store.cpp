@@ -98,6 +98,15 @@ std::string KernelStore::finish() {
     return codec_of(target_).encode(unlinked_);
 }
 
+bool names_a_stored_kernel(std::string_view contents) {
+    constexpr std::string_view stem = "gemm_";
+    constexpr std::size_t hash_digits = 16;
+    for (std::size_t at = contents.find(stem); at != std::string_view::npos; at = contents.find(stem, at + 1))
+        if (contents.substr(at + stem.size()).find_first_not_of("0123456789abcdef") == hash_digits)
+            return true;
+    return false;
+}
+
 Verification verify_solution(const Target& target, const GemmProblem& problem, const Value& description,
                              const Module& module, const LaunchRecipe& recipe) {
     const Codec& codec = codec_of(target);

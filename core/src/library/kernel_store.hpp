@@ -30,6 +30,9 @@ private:
     Module unlinked_; ///< for a codec that has no linker
 };
 
+/// Whether a file's contents hold a name of the form that KernelStore gives.
+bool names_a_stored_kernel(std::string_view contents);
+
 struct Verification {
     Status status = Status::ok;
     std::vector<Diagnostic> findings;

@@ -22,6 +22,21 @@ GemmSize guiding_size(std::span<const GemmSize> sizes) {
     return sizes.empty() ? GemmSize{1024, 1024, 1024} : std::ranges::max(sizes, {}, volume);
 }
 
+/// The request that builds a solution of an index again. Version 1 does not record the problem that a
+/// solution was planned for, so there each of its sizes is planned anew.
+std::vector<Request> requests_for(const Solution& solution, const Place& place) {
+    const std::vector<Fork> forks{Fork{parse_parameters(solution.parameters)}};
+    const GemmProblem problem = parse_gemm(solution.kind + " " + solution.planned_for);
+    if (!solution.planned_for.empty())
+        return {{place, {problem}, forks, solution.sizes}};
+    if (solution.sizes.empty())
+        return {{place, {guiding_size({}).applied_to(problem)}, forks}};
+    std::vector<Request> requests;
+    for (const GemmSize& size : solution.sizes)
+        requests.push_back({place, {size.applied_to(problem)}, forks, {size}});
+    return requests;
+}
+
 class Clerk {
 public:
     Clerk(Build& build, const Registry& registry) : build_(build), registry_(registry) {
@@ -54,6 +69,19 @@ public:
                                              .passed_over = source.passed_over});
             for (const Request& request : source.requests)
                 take(source.format, request, *shelf);
+        }
+    }
+
+    void take_again(const IndexedTarget& target, const Place& index) {
+        try {
+            Shelf& shelf = shelf_of(target.id);
+            build_.report.sources.push_back({.file = index.file, .target = shelf.id});
+            for (const Solution& solution : target.solutions)
+                for (const Request& request : requests_for(solution, index))
+                    take(Format::index, request, shelf);
+        } catch (const Error& error) {
+            refuse(error, index);
+            build_.lost_earlier = true;
         }
     }
 
@@ -126,8 +154,10 @@ private:
         try {
             const Candidates candidates(request.forks, shelf.target->planner(), format, shelf.lacking);
             for (const GemmProblem& variant : request.variants)
-                build_.orders.push_back({&shelf, build_.report.sources.size() - 1, format, request.place,
-                                         guiding_size(request.sizes).applied_to(variant), candidates, request.sizes});
+                build_.orders.push_back(
+                    {&shelf, build_.report.sources.size() - 1, format, request.place,
+                     format == Format::index ? variant : guiding_size(request.sizes).applied_to(variant), candidates,
+                     request.sizes});
         } catch (const Error& error) {
             ++build_.report.sources.back().refused;
             refuse(error, request.place);
@@ -141,7 +171,8 @@ private:
 
 } // namespace
 
-void take_orders(Build& build, const Registry& registry, std::span<const std::string> files) {
+void take_orders(Build& build, const Registry& registry, std::span<const std::string> files,
+                 const Directory& directory) {
     Clerk clerk(build, registry);
     while (!files.empty()) {
         const auto batch = files.first(std::min(files.size(), files_at_once));
@@ -161,6 +192,11 @@ void take_orders(Build& build, const Registry& registry, std::span<const std::st
                 clerk.take(sources[index]);
         files = files.subspan(batch.size());
     }
+    // All the code objects of an older index are outdated, so they are built again along with any other.
+    const bool is_outdated = directory.earlier().version < index_version && !build.orders.empty();
+    for (const IndexedTarget& target : directory.earlier().targets)
+        if (is_outdated || build.has_orders_for(target.id))
+            clerk.take_again(target, {directory.path_of(index_name)});
     clerk.name_what_is_lacking();
 }
 

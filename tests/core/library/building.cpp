@@ -14,7 +14,8 @@ namespace {
 struct Workbench {
     LibraryReport build(std::string_view name, std::string_view text, LibraryOptions options = {}) const {
         const std::string file = scratch.write(name, text);
-        options.targets = {target().name()};
+        if (options.targets.empty())
+            options.targets = {target().name()};
         return build_library(registry(), {&file, 1}, directory, options);
     }
 
@@ -31,6 +32,8 @@ struct Workbench {
         CHECK(result.status == Status::ok);
         return *match;
     }
+
+    std::string index() const { return read_file(directory + "/index.json"); }
 
     ScratchDirectory scratch;
     std::string directory = scratch.path("é lib");
@@ -98,20 +101,22 @@ TEST_CASE_FIXTURE(Workbench, "the bytes do not depend on the threads") {
     for (int side = 8; side < 3000; side *= 3)
         log += fmt::format("hipblaslt-bench -m {} -n {} -k 512\n", side, 3000 / side);
     const auto bytes = [&](unsigned threads) {
+        std::filesystem::remove_all(directory);
         const LibraryReport report = build("app.log", log, {.threads = threads});
-        return read_file(report.code_objects.at(0).path) + read_file(directory + "/index.json");
+        return read_file(report.code_objects.at(0).path) + index();
     };
     CHECK((bytes(1) == bytes(4)));
 }
 
-TEST_CASE_FIXTURE(Workbench, "an index of another version, or a damaged one, is refused") {
+TEST_CASE_FIXTURE(Workbench, "an index of a later version, or a damaged one, is refused") {
     build("app.log", log_text);
-    const std::string index = read_file(directory + "/index.json");
-    for (const auto& [from, to, reason] : {std::tuple("\"version\": 1", "\"version\": 2", "build the library again"),
+    const std::string whole = index();
+    for (const auto& [from, to, reason] : {std::tuple("\"version\": 2", "\"version\": 3", "build the library again"),
                                            {"\"arguments\":0", "\"arguments\":99", "damaged"},
                                            {"gemmery library", "other", "not the index"}}) {
-        scratch.write("é lib/index.json", std::string(index).replace(index.find(from), std::strlen(from), to));
+        scratch.write("é lib/index.json", std::string(whole).replace(whole.find(from), std::strlen(from), to));
         CHECK_THROWS_WITH_AS(Library{directory}, doctest::Contains(reason), Error);
+        CHECK_THROWS_AS(build("app.log", log_text), Error);
     }
 }
 
@@ -122,6 +127,127 @@ TEST_CASE_FIXTURE(Workbench, "the command prints one JSON value, and writes noth
     const CommandResult result = gemmery(arguments + scratch.write("good.log", "hipblaslt-bench -m 8\n"));
     CHECK(result.status == 0);
     CHECK(parse_json({"output", result.output})["code_objects"].items()[0]["sizes"].integer() == 1);
+}
+
+TEST_CASE_FIXTURE(Workbench, "building a target again adds to its kernels") {
+    const char* first = "-m 70 -n 50 -k 90 --transA T --lda 96 --batch_count 2 --stride_b 0 --any_stride";
+    const std::string path = build("a.log", fmt::format("hipblaslt-bench {}", first)).code_objects.at(0).path;
+    const std::string bytes = read_file(path) + index();
+    build("a.log", fmt::format("hipblaslt-bench {}", first));
+    CHECK((read_file(path) + index() == bytes));
+
+    const char* second = "-m 40 -n 90 -k 64 -r bf16";
+    const char* packed = "-m 70 -n 50 -k 90 --transA T --batch_count 2";
+    CHECK(build("b.log", fmt::format("hipblaslt-bench {}", second)).status == Status::ok);
+    CHECK(expect_right(first).listed);
+    CHECK(build("c.log", fmt::format("hipblaslt-bench {}", packed)).code_objects.at(0).sizes == 2);
+    expect_right(first);
+    CHECK(expect_right(second).listed);
+    CHECK(expect_right(packed).listed);
+}
+
+TEST_CASE_FIXTURE(Workbench, "nothing is written if an earlier solution cannot be built again") {
+    build("a.log", "hipblaslt-bench -m 8");
+    std::string text = index();
+    scratch.write("é lib/index.json", text.replace(text.find("--a_type f16"), 12, "--a_type i32"));
+    const LibraryReport report = build("b.log", "hipblaslt-bench -m 9");
+    CHECK(report.status == Status::bad_input);
+    CHECK(times_said(report, "would lose kernels") == 1);
+    CHECK(index() == text);
+}
+
+TEST_CASE_FIXTURE(Workbench, "files that are not a library's are refused before any work is done") {
+    const std::string code_object = build("app.log", log_text).code_objects.at(0).path;
+    // A code object of ours needs no index to be known.
+    std::filesystem::remove(directory + "/index.json");
+    CHECK(build("app.log", log_text).code_objects.size() == 1);
+
+    const LibraryOptions no_work{.progress = [](std::uint64_t, std::uint64_t) { FAIL_CHECK("work was done"); }};
+    for (const std::string& path : {code_object, directory + "/index.json"}) {
+        const std::string ours = read_file(path);
+        for (const char* theirs : {R"({"pages": []})", "gemm_notes"}) {
+            scratch.write(path, theirs);
+            CHECK_THROWS_WITH_AS(build("app.log", log_text, no_work), doctest::Contains("did not write it"), Error);
+            CHECK(read_file(path) == theirs);
+        }
+        scratch.write(path, ours);
+    }
+    CHECK_THROWS_WITH_AS(build(code_object, log_text, no_work), doctest::Contains("also an input"), Error);
+    directory = scratch.path("app.log");
+    CHECK_THROWS_WITH_AS(build("app.log", log_text, no_work), doctest::Contains("is a file"), Error);
+}
+
+TEST_SUITE_END();
+
+TEST_SUITE_BEGIN("gfx950");
+
+TEST_CASE_FIXTURE(Workbench, "a build for another target leaves the first as it is") {
+    build("app.log", log_text, {.targets = {"gfx950", "gfx1201"}});
+    const std::string together = index();
+    std::filesystem::remove_all(directory);
+    build("app.log", log_text);
+    CHECK(build("app.log", log_text, {.targets = {"gfx1201"}}).code_objects.size() == 1);
+    CHECK((index() == together));
+    expect_right("-m 70 -n 50 -k 90 --transA T");
+}
+
+TEST_CASE_FIXTURE(Workbench, "two builds at once lose nothing") {
+    const auto interrupted_by = [&](const std::string& other) {
+        std::filesystem::remove_all(directory);
+        build("a.log", "hipblaslt-bench -m 8", {.progress = [&](std::uint64_t, std::uint64_t) {
+                  build("b.log", "hipblaslt-bench -r bf16", {.targets = {other}});
+              }});
+    };
+    interrupted_by("gfx1201");
+    CHECK(Library(directory).targets() == std::vector<std::string>{"gfx1201", "gfx950"});
+    CHECK_THROWS_WITH_AS(interrupted_by("gfx950"), doctest::Contains("meanwhile"), Error);
+    expect_right("-r bf16");
+}
+
+// The first release wrote this index, from a log of the GEMMs below.
+TEST_CASE_FIXTURE(Workbench,
+                  "an index of version 1 opens, offers no kernel whose meaning changed, and is built again") {
+    std::filesystem::copy("tests/core/library/version1", directory);
+    const std::array unchanged{"-m 70 -n 50 -k 96 --transA T",
+                               "-m 64 -n 64 -k 256 --a_type f8 --b_type f8 --transA T --scaleA 3 --scaleB 3",
+                               "-m 64 -n 64 -k 64 -r i32 --a_type i8 --b_type i8",
+                               "-m 64 -n 64 -k 64 -r f32 --a_type f8 --b_type f8 --bias_vector --bias_type f32"};
+    const char* mx = "-m 64 -n 64 -k 256 --a_type f8 --b_type f8 --scaleA 3 --scaleB 3";
+    const char* scaled = "-m 64 -n 64 -k 64 -r i32 --a_type i8 --b_type i8 --scaleA 2 --scaleB 2";
+    const char* to_float = "-m 64 -n 64 -k 64 -r bf16 --a_type i8 --b_type i8";
+    CHECK(Library(directory).targets() == std::vector<std::string>{"gfx950", "gfx1201"});
+    for (const char* flags : unchanged)
+        CHECK(find(flags).value().listed);
+    CHECK_THROWS_WITH_AS(find(mx), doctest::Contains("MX scales"), Error);
+    CHECK_THROWS_WITH_AS(find(scaled), doctest::Contains("as i32"), Error);
+    CHECK_THROWS_WITH_AS(find("--transA T --alpha 0"), doctest::Contains("alpha is 0"), Error);
+    CHECK_FALSE(find(to_float));
+    CHECK_FALSE(find("-r f32 --a_type f8 --b_type f8 --bias_vector"));
+
+    const LibraryReport report = build("new.log", "hipblaslt-bench -m 8", {.verify = true});
+    CHECK(report.status == Status::ok);
+    CHECK(report.code_objects.size() == 2);
+    for (const char* flags : {unchanged[0], unchanged[1], unchanged[2], unchanged[3], mx, scaled, to_float})
+        CHECK(expect_right(flags).listed);
+}
+
+TEST_CASE_FIXTURE(Workbench, "an MX logic file without a table gets its sizes from the estimate") {
+    std::string text = R"(ArchitectureName: gfx950
+ProblemType: {OperationType: GEMM, DataType: 21, MacDataTypeA: 21, MacDataTypeB: 21, DestDataType: 7, ComputeDataType: 0,
+              MXBlockA: 32, MXBlockB: 32, TransposeA: true, TransposeB: false}
+DefaultSolution: {DepthU: 256, GlobalSplitU: 1, MatrixInstruction: []}
+ExactLogic: null
+LibraryType: Prediction
+Solutions:
+)";
+    for (const int fragments : {1, 4})
+        text += fmt::format("- {{MatrixInstruction: [16, 16, 128, 1], MIBlock: [16, 16, 128, 1, 1, 1], "
+                            "MIWaveTile: [{0}, {0}], MIWaveGroup: [2, 2]}}\n",
+                            fragments);
+    CHECK(build("logic.yaml", text, {.verify = true}).status == Status::ok);
+    const std::string type = "-r bf16 --a_type f4 --b_type f4 --transA T --scaleA 3 --scaleB 3 -k 512 ";
+    CHECK_SAYS(expect_right(type + "-m 20 -n 20").parameters, ",1,1,1,1,2,2 DepthU=256");
+    CHECK_SAYS(find(type + "-m 7000 -n 7000").value().parameters, ",1,1,4,4,2,2 DepthU=256");
 }
 
 TEST_SUITE_END();
@@ -181,6 +307,7 @@ TEST_CASE_FIXTURE(Workbench, "a config drops its invalid candidates, and gives e
                            instruction_depth(), more);
     };
     for (const char* more : {"1LDSBuffer: [-1]", "PrefetchLocalRead: [99]"}) {
+        std::filesystem::remove_all(directory);
         const LibraryReport report = build("config.yaml", config(more));
         CHECK(report.status == Status::ok);
         CHECK(report.sources.at(0).built == 2);
@@ -202,6 +329,7 @@ TEST_CASE_FIXTURE(Workbench, "AMD's own files build and verify" * doctest::skip(
         if (chip != target().name())
             continue;
         INFO(name);
+        std::filesystem::remove_all(directory);
         const LibraryReport report = build(name, read_file(*reference_path("tensile") / name), {.verify = true});
         CHECK(report.status == Status::ok);
         CHECK(report.sources.at(0).retiled * 20 <= report.sources.at(0).built);

@@ -58,7 +58,8 @@ struct LibraryReport {
 
 /// Builds from the logs of hipBLASLt, rocBLAS and TunableOp, and from Tensile's files. What it must
 /// refuse is in the report, and the rest is still built. If a kernel fails verification, nothing is
-/// written. The same inputs always give the same bytes.
+/// written. It adds to a library that the directory already holds, and throws before any work is done
+/// if it would overwrite another file. The same inputs and directory always give the same bytes.
 LibraryReport build_library(const Registry& registry, std::span<const std::string> files, const std::string& directory,
                             const LibraryOptions& options = {});
 
@@ -74,12 +75,13 @@ public:
         std::vector<Launch> launches;
     };
 
-    /// Throws if the directory has no index, or one that is damaged or of another version.
+    /// Throws if the directory has no index, or one that is damaged or of a later version.
     explicit Library(const std::string& directory);
 
     std::vector<std::string> targets() const;
     /// Of the kernels with the problem's types, transposes and epilogue that can take its sizes, those
-    /// built for the nearest size. Nothing if there are none.
+    /// built for the nearest size. Nothing if there are none. Throws if an older Gemmery built them, and
+    /// gave this problem's flags another meaning.
     std::optional<Match> find(std::string_view target, const GemmProblem& problem) const;
 
 private:
