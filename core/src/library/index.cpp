@@ -135,8 +135,10 @@ std::string kind_of(const GemmProblem& problem, const Program& program, bool fnu
     std::string flags = fmt::format("--transA {} --transB {} --a_type {} --b_type {} --c_type {} --d_type {}",
                                     "NT"[problem.transpose_a], "NT"[problem.transpose_b], name(problem.a.type),
                                     name(problem.b.type), name(problem.c.type), name(problem.d.type));
-    if (is_integer(problem.a.type) && !is_integer(problem.compute_type()))
-        flags += " --compute_type f32";
+    // Only integer inputs leave a choice. Version 1 always meant i32, so that goes unsaid where it is still the
+    // default.
+    if (is_integer(problem.a.type) && !(is_integer(problem.d.type) && is_integer(problem.compute_type())))
+        flags += fmt::format(" --compute_type {}", name(problem.compute_type()));
     if (problem.bias)
         flags += fmt::format(" --bias_vector --bias_type {}",
                              name(std::ranges::find(program.tensors, "bias", &Tensor::name)->dtype));

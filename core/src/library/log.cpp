@@ -38,7 +38,7 @@ public:
     void advance() {
         for (line_.clear(); trimmed(line_).empty() && !rest_.empty();) {
             number_ = taken_ + 1;
-            for (line_ = take(); is_continued() && !rest_.empty(); line_ += take())
+            for (line_ = take(); is_continued(); line_ += take())
                 line_.replace(line_.find_last_not_of(blanks), npos, " ");
         }
         if (trimmed(line_).empty())
@@ -123,10 +123,13 @@ std::vector<Entry> entries_in(std::string_view line) {
         if (line.substr(start, at - start).find("Gemm") != npos)
             return {{Dialect::tunable_op, std::string(line.substr(start))}};
     }
-    if (const std::size_t brace = line.find('{'); brace != npos)
-        if (const std::string_view mapping = trimmed(line.substr(brace + 1));
-            mapping.starts_with("function: matmul") || mapping.starts_with("rocblas_function:"))
-            return {{Dialect::profile, std::string(line.substr(brace))}};
+    if (const std::size_t brace = line.find('{'); brace != npos) {
+        const std::string_view mapping = trimmed(line.substr(brace + 1));
+        const bool is_list_item = trimmed(line.substr(0, brace)).ends_with('-');
+        for (const std::string_view start : {"function: matmul", "rocblas_function:"})
+            if (mapping.starts_with(start) || (is_list_item && start.starts_with(mapping)))
+                return {{Dialect::profile, std::string(line.substr(brace))}};
+    }
     return commands_in(line);
 }
 
@@ -165,16 +168,19 @@ struct Reading {
     std::string faulty_flag;
 };
 
-/// Whether a line holds a flag that other programs are unlikely to have.
-bool has_gemm_flag(std::string_view line) {
-    constexpr auto flags = std::to_array<std::string_view>(
-        {"--transA",   "--transB",   "--transposeA",  "--transposeB", "--lda ",
-         "--ldb ",     "--ldc ",     "--ldd ",        "--stride_a",   "--stride_b",
-         "--stride_c", "--stride_d", "--batch_count", "--a_type",     "--b_type",
-         "--c_type",   "--d_type",   "--bias_vector", "--bias_type",  "--activation_type",
-         "--scaleA",   "--scaleB",   "--scaleC",      "--scaleD"});
-    return line.find("--") != npos && !trimmed(line).starts_with('#') &&
-           std::ranges::any_of(flags, [&](std::string_view flag) { return line.find(flag) != npos; });
+/// Whether a line holds a piece of an entry that other programs are unlikely to print.
+bool has_piece_of_entry(std::string_view line) {
+    // clang-format off
+    constexpr auto pieces = std::to_array<std::string_view>({
+        "--transA", "--transB", "--transposeA", "--transposeB", "--lda ", "--ldb ", "--ldc ", "--ldd ", "--stride_a",
+        "--stride_b", "--stride_c", "--stride_d", "--batch_count", "--a_type", "--b_type", "--c_type", "--d_type",
+        "--bias_vector", "--bias_type", "--activation_type", "--scaleA", "--scaleB", "--scaleC", "--scaleD",
+        ", transA: ", ", transB: ", ",nn_", ",nt_", ",tn_", ",tt_"});
+    // clang-format on
+    if (trimmed(line).starts_with('-') && Reading(Dialect::hipblaslt_bench, line).valid)
+        return true;
+    return !trimmed(line).starts_with('#') &&
+           std::ranges::any_of(pieces, [&](std::string_view piece) { return line.find(piece) != npos; });
 }
 
 Error ambiguous_line(const Lines& lines) {
@@ -193,8 +199,11 @@ bool completes_a_word(const Entry& entry, std::string_view head, const Lines& li
     const Reading joined(entry.dialect, entry.text + std::string(head));
     // A number by itself may just as well be some program's output.
     if (joined.valid && std::ranges::all_of(trimmed(lines.line()), is_digit))
-        if (const Reading alone(entry.dialect, entry.text); alone.valid && alone.problem != joined.problem)
-            throw ambiguous_line(lines);
+        if (const Reading alone(entry.dialect, entry.text); alone.valid) {
+            if (alone.problem != joined.problem)
+                throw ambiguous_line(lines);
+            return false;
+        }
     return joined.valid;
 }
 
@@ -222,7 +231,8 @@ std::optional<std::string_view> joint(const Entry& entry, const Lines& lines) {
 bool extend(Entry& entry, const Lines& lines) {
     const std::string& line = lines.line();
     if (entry.dialect == Dialect::profile || entry.dialect == Dialect::tunable_op) {
-        const bool is_in_mapping = entry.text.find('{') != npos && entry.text.find('}') == npos;
+        const bool is_in_mapping = entry.text.find('}') == npos && (entry.dialect == Dialect::profile ||
+                                                                    (entry.text + line).find("BLAS_PARAMS") != npos);
         const bool ends_in_signature = entry.dialect == Dialect::tunable_op && split(entry.text, ",;\t").size() <= 2;
         if (!is_in_mapping && !(ends_in_signature && Reading(entry.dialect, entry.text + line).valid))
             return false;
@@ -232,7 +242,7 @@ bool extend(Entry& entry, const Lines& lines) {
     const std::optional<std::string_view> between = joint(entry, lines);
     if (between)
         entry = command(entry.dialect, entry.text + std::string(*between) + line);
-    else if (has_gemm_flag(line))
+    else if (has_piece_of_entry(line))
         throw ambiguous_line(lines);
     return between.has_value();
 }
@@ -258,16 +268,17 @@ public:
 
 private:
     void pass_over(const Place& place) {
+        const bool is_piece = has_piece_of_entry(lines_.line());
         if (const auto chip = tunable_op_chip(lines_.line()))
             source_.chip = *chip;
-        else if (!has_gemm_flag(lines_.line()))
+        else if (!is_piece)
             ++source_.passed_over;
         else if (!after_refusal_)
             source_.refusals.push_back(
                 {.place = place,
-                 .message = "this line has GEMM flags but no hipblaslt-bench or rocblas-bench before them; if a "
-                            "command was wrapped, put it on one line, and otherwise put a # before this one"});
-        after_refusal_ &= has_gemm_flag(lines_.line());
+                 .message = "this line holds part of a GEMM but not its start, such as hipblaslt-bench; if an entry "
+                            "was wrapped, put it on one line, and otherwise put a # before this one"});
+        after_refusal_ &= is_piece;
     }
 
     void join_following_lines(Entry& entry) {

@@ -131,7 +131,8 @@ TEST_CASE("what may be the rest of a command is refused, and other lines are cou
     expect_refusal("[0] hipblaslt-bench -m 5\n[0] --transA T\n[0] --a_type f8_r\n", "line 2 may be the rest");
     expect_refusal("hipblaslt-bench -k 40\n96\n", "line 2 may be the rest");
     expect_refusal("hipblaslt-bench --scaleA\n4\n", "--scaleA");
-    expect_refusal("slt-bench -m 5 --transA T\n", "has GEMM flags");
+    expect_refusal("slt-bench -m 5 --transA T\n", "but not its start");
+    CHECK(read("hipblaslt-bench -m 5\nsome other output\n-r bf16 -n 7\n").refusals.at(0).place.line == 3);
     expect_refusal(logged.substr(0, logged.find(" --transA")), "cut short");
     expect_refusal(profiled.substr(0, profiled.find(", transA")), "cut short");
 
