@@ -25,6 +25,16 @@ std::string_view trimmed(std::string_view text) {
     return text.substr(0, text.find_last_not_of(blanks) + 1);
 }
 
+/// Removes a terminal's colour codes, and makes plain the no-break spaces of text from a web page.
+std::string plain(std::string_view text) {
+    std::string line(text);
+    for (std::size_t at = 0; (at = line.find("\x1b[", at)) != npos;)
+        line.erase(at, std::min(line.find_first_not_of("0123456789;", at + 2), line.size()) + 1 - at);
+    for (std::size_t at = 0; (at = line.find("\xc2\xa0", at)) != npos;)
+        line.replace(at, 2, " ");
+    return line;
+}
+
 /// A cursor on the lines of a text that are not blank. A line that ends in the continuation character
 /// of sh, cmd or PowerShell is joined with the next.
 class Lines {
@@ -46,13 +56,13 @@ public:
     }
 
 private:
-    std::string_view take() {
+    std::string take() {
         const std::string_view line(rest_.begin(),
                                     std::ranges::find_if(rest_, [](char c) { return c == '\n' || c == '\r'; }));
         rest_.remove_prefix(line.size());
         rest_.remove_prefix(rest_.starts_with("\r\n") ? 2 : std::min<std::size_t>(rest_.size(), 1));
         ++taken_;
-        return line;
+        return plain(line);
     }
 
     bool is_continued() const {
@@ -83,7 +93,7 @@ bool is_flag(std::string_view word) {
 
 /// The flags as far as a shell would pass them.
 Entry command(Dialect dialect, std::string_view flags) {
-    const std::size_t end = std::min(flags.find(" 2>"), flags.find_first_of("#|;>&`\x1b"));
+    const std::size_t end = std::min(flags.find(" 2>"), flags.find_first_of("#|;>&`"));
     return {dialect, std::string(flags.substr(0, end)), end == npos};
 }
 

@@ -75,7 +75,8 @@ TEST_CASE("a log gives each distinct problem once, and refuses a line by its fla
 
 TEST_CASE("a command may be written as any shell or document has it") {
     for (const char* text :
-         {"hipblaslt-bench.exe -m 5 --transA T", R"("C:\Program Files\hipblaslt-bench.EXE" -m 5 --transA T)",
+         {"hipblaslt-bench.exe -m 5 --transA T", "\x1b[01;31mhipblaslt-bench\x1b[m\x1b[K -m 5 --transA T\x1b[0m",
+          "hipblaslt-bench\u00a0-m\u00a05 --transA T", R"("C:\Program Files\hipblaslt-bench.EXE" -m 5 --transA T)",
           "'/opt/my rocm/hipblaslt-bench' -m 5 --transA 'T'", "sh -c \"hipblaslt-bench -m 5 --transA T\"",
           "Run `hipblaslt-bench -m 5 --transA T` twice", "hipblaslt-bench.exe -m 5 ^\r\n --transA T",
           "hipblaslt-bench.exe -m 5 `\r\n --transA T", "hipblaslt-bench -m 5 --transA T \\",
