@@ -97,29 +97,34 @@ Entry command(Dialect dialect, std::string_view flags) {
     return {dialect, std::string(flags.substr(0, end)), end == npos};
 }
 
-/// Threads can log two commands on one line.
+/// Where the word that holds a program's name starts. With no directory before the name, whatever
+/// touches it belongs to the command before.
+std::size_t start_of_path(std::string_view line, std::size_t name) {
+    const std::size_t word = line.find_last_of(blanks, name) + 1;
+    return line.substr(word, name - word).find_first_of("/\\") != npos ? word : name;
+}
+
+/// Threads can log two commands on one line, so this goes from the end, and each ends where the next starts.
 std::vector<Entry> commands_in(std::string_view line) {
     constexpr std::string_view suffix = "-bench";
     std::vector<Entry> commands;
-    std::size_t end = line.size();
-    for (std::size_t at = line.rfind(suffix); at != npos && at > 0; at = line.rfind(suffix, at - 1))
-        for (const auto& [name, dialect] : {std::pair<std::string_view, Dialect>("hipblaslt", Dialect::hipblaslt_bench),
-                                            {"rocblas", Dialect::rocblas_bench}}) {
-            if (!line.substr(0, at).ends_with(name))
-                continue;
-            std::string_view flags = line.substr(0, end).substr(at + suffix.size());
-            flags.remove_prefix(equal_ignoring_case(flags.substr(0, 4), ".exe") ? 4 : 0);
-            // Prose also names the program, but puts no flag after it.
-            const std::size_t first = flags.find_first_not_of(" \t\"'");
-            if (first == npos || (first > 0 && flags[first] == '-')) {
-                Entry& entry = *commands.insert(commands.begin(), command(dialect, flags));
-                entry.open &= end == line.size();
-                end = line.find_last_of(blanks, at) + 1;
-                // With no blank before it, the name follows the last value of another command.
-                end =
-                    std::string_view(line.data() + end, at - end).find_first_of("/\\") == npos ? at - name.size() : end;
-            }
-        }
+    for (std::size_t at = line.rfind(suffix); at != npos && at > 0; at = line.rfind(suffix, at - 1)) {
+        const bool is_rocblas = line.substr(0, at).ends_with("rocblas");
+        const std::string_view library = is_rocblas ? "rocblas" : "hipblaslt";
+        if (!line.substr(0, at).ends_with(library))
+            continue;
+        std::string_view flags = line.substr(at + suffix.size());
+        flags.remove_prefix(equal_ignoring_case(flags.substr(0, 4), ".exe") ? 4 : 0);
+        // Prose also names the program, but puts no flag after it.
+        const std::size_t first = flags.find_first_not_of(" \t\"'");
+        if (first != npos && (first == 0 || flags[first] != '-'))
+            continue;
+        Entry& entry =
+            commands.emplace_back(command(is_rocblas ? Dialect::rocblas_bench : Dialect::hipblaslt_bench, flags));
+        entry.open &= commands.size() == 1;
+        line = line.substr(0, start_of_path(line, at - library.size()));
+    }
+    std::ranges::reverse(commands);
     return commands;
 }
 
