@@ -249,7 +249,7 @@ bool extend(Entry& entry, const Lines& lines) {
         const bool is_in_mapping = entry.text.find('}') == npos && (entry.dialect == Dialect::profile ||
                                                                     (entry.text + line).find("BLAS_PARAMS") != npos);
         const bool ends_in_signature = entry.dialect == Dialect::tunable_op && split(entry.text, ",;\t").size() <= 2;
-        if (!is_in_mapping && !(ends_in_signature && Reading(entry.dialect, entry.text + line).valid))
+        if (!is_in_mapping && !(ends_in_signature && completes_a_word(entry, line, lines)))
             return false;
         entry.text += (entry.text.ends_with(':') ? " " : "") + line;
         return true;
