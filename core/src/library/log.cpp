@@ -232,7 +232,7 @@ std::optional<std::string_view> joint(const Entry& entry, const Lines& lines) {
     if (flag == words.begin())
         return entry.text.ends_with('-') ? "" : " ";
 
-    const std::string head(line.data(), flag[-1].data() + flag[-1].size());
+    const std::string head(line.begin(), flag[-1].end());
     if (completes_a_word(entry, head, lines))
         return "";
     const std::vector<std::string_view> earlier = words_of(entry.text);
