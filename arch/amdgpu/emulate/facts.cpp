@@ -7,7 +7,7 @@ namespace gemmery::amdgpu::emulate {
 Facts::Facts(const Chip& chip, const Value& section) {
     section.expect_keys({"queues", "loads_write_in_order", "d16_keeps_other_half", "zeroes_high_half",
                          "stride_first_bit", "swizzle_bit", "range_mode_first_bit", "scale_offset_mask",
-                         "permute_lanes", "accumulator_run", "repeats_matrix_inputs"});
+                         "permute_lanes", "accumulator_run", "repeats_matrix_inputs", "direct_load_alignment"});
     loads_write_in_order = section["loads_write_in_order"].boolean();
     d16_keeps_other_half = section["d16_keeps_other_half"].boolean();
     zeroes_high_half = section["zeroes_high_half"].boolean();
@@ -19,6 +19,8 @@ Facts::Facts(const Chip& chip, const Value& section) {
     accumulator_run = static_cast<int>(std::bit_floor<u32>(section["accumulator_run"].integer(1, 8)));
     repeats_matrix_inputs = section["repeats_matrix_inputs"].boolean();
     permute_lanes = static_cast<int>(std::bit_floor<u32>(section["permute_lanes"].integer(32, 64)));
+    if (const Value* alignment = section.find("direct_load_alignment"))
+        direct_load_alignment = alignment->integer(1, 16);
 
     constexpr std::array<std::string_view, queue_count> names{"load",       "store",       "lds",   "scalar",
                                                               "async_load", "async_store", "tensor"};

@@ -37,6 +37,7 @@ struct Facts {
     u32 swizzle_bit = 0;
     u32 range_mode_first_bit = 0;
     u32 scale_offset_mask = 0;
+    u32 direct_load_alignment = 1;
     int permute_lanes = 0;
     int accumulator_run = 0;
     bool repeats_matrix_inputs = false;

@@ -17,6 +17,7 @@ enum class Rule : u8 {
     undefined_value,
     soffset_range,
     lds_limit,
+    direct_load_alignment,
     barrier_divergence,
     matrix_operands,
     out_of_bounds,
@@ -26,10 +27,13 @@ enum class Rule : u8 {
     unsupported,
 };
 
-inline constexpr std::array<std::string_view, 12> rule_names{
-    "missing-wait",    "lds-race",      "undefined-value", "soffset-range", "lds-limit", "barrier-divergence",
-    "matrix-operands", "out-of-bounds", "register-limit",  "endless-loop",  "trap",      "unsupported"};
-inline constexpr std::size_t optional_rules = 7;
+inline constexpr std::array<std::string_view, 13> rule_names{
+    "missing-wait",       "lds-race",        "undefined-value",
+    "soffset-range",      "lds-limit",       "direct-load-alignment",
+    "barrier-divergence", "matrix-operands", "out-of-bounds",
+    "register-limit",     "endless-loop",    "trap",
+    "unsupported"};
+inline constexpr std::size_t optional_rules = 8;
 
 /// Why a workgroup stopped. It is thrown from the instruction at fault.
 struct Fault {

@@ -265,7 +265,7 @@ private:
             const LaneSet lanes = wave.exec();
             Places from;
             Places to;
-            source(wave, request(wave, Lds::Kind::read, payload.bytes), from);
+            source(wave, {.bytes = payload.bytes, .lanes = lanes, .channel = Channel::direct_load}, from);
             target(wave, {.kind = Lds::Kind::write, .bytes = written, .lanes = lanes, .channel = Channel::direct_load},
                    to);
             copy_lanes(wave, payload.bytes, from, to);

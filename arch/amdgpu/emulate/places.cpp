@@ -33,6 +33,16 @@ void count_traffic(Wave& wave, const Request& request, const Region& region, u64
     traffic.written += request.kind != Lds::Kind::read ? bytes : 0;
 }
 
+void check_direct_load(const Wave& wave, const Request& request, const u64* addresses) {
+    const u32 alignment = std::min(wave.setup.facts.direct_load_alignment, request.bytes);
+    for (const int lane : each(alignment > 1 ? request.lanes : 0))
+        if (addresses[lane] % alignment != 0)
+            wave.report({Rule::direct_load_alignment,
+                         fmt::format("address {:#x} is not a multiple of {}; load it through registers",
+                                     addresses[lane], alignment),
+                         lane});
+}
+
 /// Places one lane, wherever and however long it is. Returns its region.
 const Region& locate_lane(Wave& wave, const Request& request, u64 address, int lane, Places& places) {
     u32 bytes = has(places.partial, lane) ? places.length[lane] : request.bytes;
@@ -171,6 +181,8 @@ void locate_global(Wave& wave, const Request& request, const u64* addresses, Pla
     places.present |= request.lanes;
     if (request.kind == Lds::Kind::write && request.lanes != 0)
         ++wave.group.global_writes;
+    if (request.channel == Channel::direct_load)
+        check_direct_load(wave, request, addresses);
     // Lanes nearly always share one buffer: the first one's is tried for all the rest.
     for (LaneSet left = request.lanes; left != 0;) {
         const int first = std::countr_zero(left);

@@ -111,8 +111,9 @@ HazardContext::HazardContext(const Chip& target_chip, const Value& hazards)
 Rule HazardContext::read_rule(const Value& table) {
     const Value* name = table.find("rule");
     const Value* severity = table.find("severity");
-    const bool warns = severity != nullptr && severity->choice({"error", "warning"}) == 1;
-    return add_rule(name != nullptr ? name->text() : table.key(), warns ? Severity::warning : Severity::error);
+    constexpr std::array severities{Severity::error, Severity::warning, Severity::note};
+    return add_rule(name != nullptr ? name->text() : table.key(),
+                    severities[severity != nullptr ? severity->choice({"error", "warning", "precaution"}) : 0]);
 }
 
 Rule HazardContext::add_rule(std::string_view name, Severity severity) {

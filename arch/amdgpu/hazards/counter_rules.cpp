@@ -7,9 +7,8 @@ CounterRules::CounterRules(HazardContext& context, const Value& table)
                [this](const Subject& subject, CounterProfile& profile) { describe(subject, profile); }),
       waits_(context.waits) {
     table.expect_keys({"queues", "fences", "stall_when_full", "drain_all"});
-    stall_when_full = flag_or(table, "stall_when_full", false);
-    if (!stall_when_full)
-        full_rule = context.add_rule("wait-full-counter", Severity::warning);
+    const bool stalls = flag_or(table, "stall_when_full", false);
+    full_rule = context.add_rule("wait-full-counter", stalls ? Severity::note : Severity::warning);
     drain_all_ = context.classes.read(table, "drain_all", profiles.tests);
     if (table["queues"].items().size() > 32 || section(table, "fences").items().size() > 8)
         throw bad_input(table.place(), "there can be at most 32 queues and 8 fences");

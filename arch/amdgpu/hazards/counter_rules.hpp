@@ -64,8 +64,8 @@ struct CounterRules {
 
     std::vector<Queue> queues;
     std::vector<Fence> fences;
-    /// Issue stalls at a full counter, so enough later operations prove one done without any wait.
-    bool stall_when_full = false;
+    /// For an operation with more later ones than its counter holds. It is only a precaution on a chip
+    /// whose issue stalls at a full counter, since that proves the operation done.
     Rule full_rule;
     Profiles<CounterProfile> profiles;
 

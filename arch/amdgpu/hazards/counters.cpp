@@ -145,7 +145,7 @@ public:
         for_each_bit(profile.meets_fences, [&](std::uint8_t fence) {
             for (const Hold& hold : state_.holds)
                 if (hold.units == Units::mark(fence) && !has(profile.drains, hold.queue))
-                    demand(demands, rules_.fences[fence].rule, hold, hold.units, false);
+                    demand(demands, unless_implied(rules_.fences[fence].rule, hold), hold, hold.units, false);
         });
         // Errors come first, and waits for results before those for sources, which they may make needless.
         std::ranges::sort(demands, {}, [](const Demand& each) {
@@ -217,10 +217,16 @@ private:
                 only_overwrites && hold.keeps_order && has(profile.keeps_order & ~profile.overtakes, hold.queue);
             Rule rule = in_order ? queue.rewrite_rule : hold.age >= queue.most ? rules_.full_rule : queue.rule;
             if (hold.tolerated || has(profile.tolerated, hold.queue))
-                rule.severity = Severity::warning;
+                rule.severity = std::min(rule.severity, Severity::warning);
             if (!rule.name.empty() && !waits_itself(instruction, profile, hold))
-                demand(demands, rule, hold, hold.units.common(units), !only_overwrites);
+                demand(demands, unless_implied(rule, hold), hold, hold.units.common(units), !only_overwrites);
         }
+    }
+
+    /// Where a full counter has proved a hold released, any wait for it is only a precaution.
+    Rule unless_implied(Rule rule, const Hold& hold) const {
+        const bool implied = rules_.full_rule.severity == Severity::note && hold.age >= rules_.queues[hold.queue].most;
+        return implied ? rules_.full_rule : rule;
     }
 
     void demand(Demands& demands, Rule rule, const Hold& hold, Units units, bool reads) const {
@@ -245,9 +251,14 @@ private:
     }
 
     void wait_for(const Counts& counts) {
+        const auto covers = [&](const Queue& queue, std::uint8_t age) {
+            // A counter's largest value means "do not wait", and so proves no load done.
+            const std::uint8_t count = counts.of[queue.counter];
+            return age >= count && (count < queue.most || queue.holds != Queue::Holds::results);
+        };
         state_.release([&](const Hold& hold) {
-            return hold.age >= counts.of[rules_.queues[hold.queue].counter] ||
-                   hold.completion_age >= counts.of[rules_.queues[hold.completes_in].counter];
+            return covers(rules_.queues[hold.queue], hold.age) ||
+                   covers(rules_.queues[hold.completes_in], hold.completion_age);
         });
     }
 
@@ -268,14 +279,10 @@ private:
         if (!queue.ordered || !has(state_.busy, index))
             return;
         const std::uint8_t most = queue.most;
-        bool full = false;
         for (Hold& hold : state_.holds) {
             hold.age += hold.queue == index && hold.age < most ? 1 : 0;
             hold.completion_age += hold.completes_in == index && hold.completion_age < most ? 1 : 0;
-            full = full || (hold.queue == index && hold.age == most);
         }
-        if (full && rules_.stall_when_full)
-            std::erase_if(state_.holds, [&](const Hold& hold) { return hold.queue == index && hold.age == most; });
     }
 
     static bool holds(const Queue& queue, const Operand& operand, Units units, const CounterProfile& profile) {

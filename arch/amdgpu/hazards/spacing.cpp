@@ -150,9 +150,11 @@ private:
                                     : producer.mnemonic == consumer.mnemonic ? Overlap::chain
                                                                              : Overlap::swap;
             if ((rules_.rules[index].overlaps & bit(overlap)) != 0)
-                shortfalls.push_back(
-                    {index, &recent, units.empty() ? units : units.common(recent.units), reads, missing,
-                     recent.elapsed < producer.tolerated[index] ? Severity::error : Severity::warning});
+                shortfalls.push_back({index, &recent, units.empty() ? units : units.common(recent.units), reads,
+                                      missing,
+                                      recent.elapsed < producer.tolerated[index]
+                                          ? Severity::error
+                                          : std::min(rules_.rules[index].rule.severity, Severity::warning)});
         }
     }
 

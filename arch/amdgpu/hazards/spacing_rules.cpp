@@ -123,7 +123,7 @@ void SpacingRules::describe(const Subject& subject, SpacingProfile& profile) con
             continue;
         profile.distance[index] = distance;
         profile.tolerated[index] =
-            rule.rule.severity == Severity::warning ? 0 : largest(rule.tolerated, subject).value_or(distance);
+            rule.rule.severity != Severity::error ? 0 : largest(rule.tolerated, subject).value_or(distance);
         auto trigger = std::ranges::find_if(
             profile.triggers, [&](const Trigger& each) { return each.port == rule.from && each.clock == rule.clock; });
         if (trigger == profile.triggers.end())

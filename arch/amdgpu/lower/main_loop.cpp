@@ -70,7 +70,7 @@ private:
         for (const TileWriter& writer : writers_) {
             edges.push_back(window(writer.tile(), last_start, left - last_start));
             fetch_edge_tile(context_, writer, edges.back());
-            streamed = streamable_tiles(emit_, writer.tile().stream, edges.back(), streamed, k.count - last_start);
+            streamed = streamable_tiles(context_, writer.tile().stream, edges.back(), streamed, k.count - last_start);
         }
         emit_.move(left.source().range, last_start - streamed * tuning_.depth);
 

@@ -12,11 +12,15 @@ constexpr std::int32_t sign_bit = std::numeric_limits<std::int32_t>::min();
 
 } // namespace
 
-Int streamable_tiles(Emitter& emit, const StreamPlan& stream, const TileWindow& window, const Int& tiles,
+Int streamable_tiles(Context& context, const StreamPlan& stream, const TileWindow& window, const Int& tiles,
                      const Int& k_after) {
+    Emitter& emit = context.emit;
     const Wide& pitch = window.pitch;
     const Int near = select(emit, below(pitch.low, tile_reach / stream.lines()), tiles, 0);
-    const Int allowed = select(emit, equal(pitch.high, 0), near, 0);
+    Int allowed = select(emit, equal(pitch.high, 0), near, 0);
+    // Tiles, and the loads along a line, are whole dwords apart, so all are aligned if the first and the pitch are.
+    if (const int alignment = context.machine.direct.alignment; stream.direct && stream.source.bits < 8 * alignment)
+        allowed = select(emit, equal((window.first.low | pitch.low) & (alignment - 1), 0), allowed, 0);
     if (stream.source.k_contiguous)
         return allowed;
     // A line's last load can run into the following lines, so enough of them must follow.

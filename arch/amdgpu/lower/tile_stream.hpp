@@ -9,7 +9,7 @@
 namespace gemmery::amdgpu {
 
 /// `tiles`, or 0 if this stream cannot take the fast way. `k_after` values of K follow those tiles.
-Int streamable_tiles(Emitter& emit, const StreamPlan& stream, const TileWindow& window, const Int& tiles,
+Int streamable_tiles(Context& context, const StreamPlan& stream, const TileWindow& window, const Int& tiles,
                      const Int& k_after);
 
 class TileStream {

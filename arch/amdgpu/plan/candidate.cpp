@@ -97,12 +97,14 @@ Tuning preferred_tuning(const ProductRequest& request, const MatrixInstruction& 
         tuning.vector_width[side] = width;
         if (!request.problem.from_memory())
             continue;
-        // Left open, a direct load is taken only where it is as wide as a load to registers.
+        // Left open, a direct load is taken only where it is as wide as a load to registers, and where the
+        // kernel will not have to fall back on the careful way.
         const int wide = 8 * LdsLayout::granule / source->bits;
         const int line = source->k_contiguous ? depth : tiling.extent(side);
         Faults unwanted(Faults::Detail::count);
         tuning.direct[side] =
             choices.direct_to_lds.value_or(tuning.buffers == 2 && (width == 0 || width == wide) && line % wide == 0 &&
+                                           source->line_alignment >= request.machine.direct.alignment &&
                                            direct_to_lds_doable(request.machine, *source, wide, unwanted)) != 0;
     }
     return tuning;

@@ -2,12 +2,21 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <ranges>
 
 namespace gemmery::amdgpu {
 namespace {
 
 constexpr int scale_block = 32;
+
+int line_alignment(const Tensor& tensor) {
+    std::int64_t bits = 8 * LdsLayout::granule;
+    for (const Axis axis : {batch_axis, other_axis(tensor.contiguous_axis())})
+        if (tensor.shape[axis].value > 1 || axis != batch_axis)
+            bits = std::gcd(bits, tensor.strides[axis].value % bits * bits_of(tensor.dtype));
+    return static_cast<int>(bits / 8);
+}
 
 StreamSource source_of(const Program& program, TensorId id, Axis k_axis, int side, char letter) {
     const Tensor& tensor = program[id];
@@ -16,7 +25,8 @@ StreamSource source_of(const Program& program, TensorId id, Axis k_axis, int sid
             .k_contiguous = tensor.contiguous_axis() == k_axis,
             .bits = bits_of(tensor.dtype),
             .side = side,
-            .letter = letter};
+            .letter = letter,
+            .line_alignment = line_alignment(tensor)};
 }
 
 } // namespace

@@ -16,6 +16,8 @@ struct DirectLoads {
     bool asynchronous = false;
     /// The instruction offsets that one LDS address serves.
     int window = 4096;
+    /// In bytes, of the addresses in memory that they are trusted with. A power of two.
+    int alignment = 4;
 };
 
 /// An LDS read of 16-bit elements that exchanges them among `lanes` neighbouring lanes.

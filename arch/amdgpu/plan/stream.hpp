@@ -17,6 +17,8 @@ struct StreamSource {
     int k_per_element = 1; ///< more for block scales
     int side = 0;          ///< of the product
     char letter = 'A';     ///< in parameter names
+    /// In bytes, up to 16, of the lines' starts at the strides that guide the plan.
+    int line_alignment = 16;
 };
 
 /// How a stream's tiles travel from memory through LDS into fragments.

@@ -32,7 +32,7 @@ void protect(Kernel& kernel, const Target& target) {
         observer->set_modes(kernel);
         observer->omit_messages();
     }
-    std::vector<BlockOutcome> outcomes = walk(kernel, flow_graph(kernel), observers, {});
+    std::vector<BlockOutcome> outcomes = walk(kernel, flow_graph(kernel), observers, {.takes_precautions = true});
     for (const BlockOutcome& outcome : outcomes)
         for (const Fault& fault : outcome.faults)
             throw Error(Status::wrong, fmt::format("nothing that could be inserted makes {} obey the rule {}: {}",

@@ -58,6 +58,7 @@ private:
         SmallVector<std::string_view, 4> standing;
         const auto is_new = [&](const Hazard& hazard) {
             return std::ranges::find(standing, hazard.rule) == standing.end() &&
+                   (hazard.severity != Severity::note || options_.takes_precautions) &&
                    !(options_.ignored && options_.ignored(hazard.rule, code_[index_]));
         };
         for (int round = 0; round < most_remedies; ++round) {

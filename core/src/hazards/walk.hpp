@@ -15,6 +15,8 @@ using HazardObservers = std::vector<std::unique_ptr<HazardObserver>>;
 struct WalkOptions {
     /// Otherwise a warning's remedy is not issued, since it could cover a later error.
     bool mends_warnings = true;
+    /// Otherwise hazards that are only notes are passed over, since correct code may leave them.
+    bool takes_precautions = false;
     /// Otherwise only the hazards that have no remedy are kept.
     bool keeps_mended = false;
     RuleFilter ignored;

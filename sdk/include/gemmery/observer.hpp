@@ -13,12 +13,12 @@ namespace gemmery {
 
 /// Something that issuing an instruction now would break.
 struct Hazard {
-    std::string_view rule; ///< a stable name, which lives as long as the target
-    Severity severity = Severity::error;
-    std::string message;             ///< what is wrong, without the remedy
-    OriginId cause = OriginId::none; ///< the other instruction
-    std::vector<Instruction> remedy; ///< to issue just before; empty if nothing would help
-    bool undecided = false;          ///< the observer cannot tell whether the code is right
+    std::string_view rule;               ///< a stable name, which lives as long as the target
+    Severity severity = Severity::error; ///< a note is a precaution, which only generated kernels take
+    std::string message;                 ///< what is wrong, without the remedy
+    OriginId cause = OriginId::none;     ///< the other instruction
+    std::vector<Instruction> remedy;     ///< to issue just before; empty if nothing would help
+    bool undecided = false;              ///< the observer cannot tell whether the code is right
 };
 
 /// What issuing an instruction now would cost or break.

@@ -46,7 +46,8 @@ TEST_SUITE("gpu") {
     TEST_CASE("no problem is estimated slower than a larger one that contains it") {
         constexpr std::array sizes{1, 17, 64, 65, 257, 1000, 1025, 4096, 4097, 16384};
         constexpr std::size_t count = sizes.size();
-        for (const char* flags : {"--transA T", "--transB T"}) {
+        // The strides stay the same, since an odd one rules out direct loads.
+        for (const char* flags : {"--transA T --lda 16384 --ldb 16384", "--transB T --lda 16384 --ldb 16384"}) {
             std::vector<double> clocks;
             for (std::size_t at = 0; at < count * count * count; ++at) {
                 const Program program =

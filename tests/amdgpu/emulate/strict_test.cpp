@@ -2,6 +2,8 @@
 
 #include "harness.hpp"
 
+#include <amdgpu/support/edited_target.hpp>
+
 namespace gemmery::test {
 namespace {
 
@@ -13,6 +15,11 @@ std::string rule(const std::string& body, std::uint32_t waves = 1) {
 std::string in_wave(int wave, std::string_view lines) {
     return fmt::format("v_readfirstlane_b32 s10, v0\ns_cmp_eq_u32 s10, {}\ns_cbranch_scc0 1f\n{}\n1:\n",
                        wave * chip().wave_size, lines);
+}
+
+/// The finding for a direct load, on the chip as it is shipped and then with an alignment in its table.
+std::string shipped_and_strict(const std::string& body) {
+    return rule(body) + " " + Trial{.executor = strict_target().executor()}.run(body).rule();
 }
 
 const std::string filled_lds = "ds_write_b32 v1, v0\nwait_lds 0\nbarrier\nv_mov_b32 v2, 0\n";
@@ -199,6 +206,12 @@ TEST_SUITE("gpu") {
 
 TEST_SUITE("gfx950") {
 
+    TEST_CASE("a direct load from an odd address is reported only if the table asks") {
+        const std::string load = "describe 4, 1024\ns_mov_b32 m0, 0\nbuffer_load_dword v1, s[12:15], 0 offen lds";
+        CHECK(shipped_and_strict("add v1, 1, v1\n" + load) == "none direct-load-alignment");
+        CHECK(shipped_and_strict("add v1, 2, v1\n" + load) == "none none");
+    }
+
     // HazyResearch/HipKittens#67
     TEST_CASE("a direct load races with the wave's own LDS accesses") {
         const std::string start = filled_lds + "describe 4, 1024\ns_mov_b32 m0, 0\n";
@@ -215,6 +228,12 @@ TEST_SUITE("gfx950") {
 TEST_SUITE("gfx1250") {
 
     const std::string async_load = "global_load_async_to_lds_b32 v2, v2, s[4:5]\n";
+
+    TEST_CASE("an async load from within a dword is reported only if the table asks") {
+        const std::string load = "global_load_async_to_lds_b32 v1, v2, s[4:5]";
+        CHECK(shipped_and_strict("add v2, 2, v1\n" + load) == "none direct-load-alignment");
+        CHECK(shipped_and_strict("add v2, 4, v1\n" + load) == "none none");
+    }
 
     // ROCm/rocm-libraries#10653
     TEST_CASE("an async load races with a read that only asynccnt was waited for") {

@@ -60,6 +60,29 @@ TEST_CASE("every matrix instruction gives the right product") {
     }
 }
 
+TEST_CASE("a kernel with direct loads takes misaligned pointers and pitches through registers") {
+    if (!refusal_of(gemm_program("--transA T"), "DirectToLds=1").empty())
+        return;
+    for (const std::string type : {"-r f16", "--a_type i8 --b_type i8 -r i32"}) {
+        const auto program = [&](std::string_view more) {
+            return gemm_program(fmt::format("-m 40 -n 24 -k 1024 --transA T {} {}", type, more));
+        };
+        const Compiled compiled = compile(target(), program(""), settings_from("DirectToLds=1 GlobalSplitU=1"));
+        check_right(program(""), compiled, {.small_integers = true, .misaligned = true});
+        for (const char* strides : {"--lda 1025", "--ldb 1026", "--batch_count 2 --stride_b 30001"}) {
+            INFO(type, " ", strides);
+            check_right(program(strides), compiled, {.small_integers = true});
+        }
+    }
+    // Left open, the route suits the pitch.
+    const auto is_direct = [](std::string_view pitches) {
+        const std::string flags = fmt::format("-m 4096 -n 4096 -k 4096 --transA T -r i8 {}", pitches);
+        return plan_of(flags)["parameters"]["DirectToLds"].integer() != 0;
+    };
+    CHECK(is_direct("--lda 4100 --ldb 4100"));
+    CHECK_FALSE(is_direct("--lda 4097 --ldb 4097"));
+}
+
 TEST_CASE("no 32-bit offset wraps") {
     check_gemm("-r bf16 -m 17 -n 3 -k 16 --ldc 1073741824 --ldd 1073741824 --beta 1");
 }

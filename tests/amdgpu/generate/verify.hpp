@@ -1,5 +1,6 @@
 #pragma once
 
+#include "amdgpu/support/edited_target.hpp"
 #include "amdgpu/support/jobs.hpp"
 #include "amdgpu/support/llvm_judge.hpp"
 
@@ -11,8 +12,8 @@ namespace gemmery::test {
 /// reference's numbers in the emulator.
 inline RunResult check_right(const Program& program, const Compiled& compiled, const RunOptions& options) {
     check_against_llvm(target(), compiled.module);
-    RunResult result =
-        run(target(), program, {"kernel.hsaco", target().codec()->encode(compiled.module)}, compiled.recipe, options);
+    RunResult result = run(strict_target(), program, {"kernel.hsaco", target().codec()->encode(compiled.module)},
+                           compiled.recipe, options);
     const std::string first_finding = result.findings.empty() ? "" : to_string(result.findings.front());
     CHECK(first_finding == "");
     CHECK(result.status == Status::ok);

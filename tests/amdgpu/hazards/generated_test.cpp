@@ -3,7 +3,7 @@
 
 #include "weaken.hpp"
 
-#include <support/support.hpp>
+#include <amdgpu/support/edited_target.hpp>
 
 #include <gemmery/core/check.hpp>
 #include <gemmery/core/gemm.hpp>
@@ -42,11 +42,11 @@ public:
     /// "check", "exec", or nothing if both pass the module.
     std::string_view objection(const Module& module) const {
         const SourceFile image{"gemm.hsaco", codec_of(test::target()).encode(module)};
-        if (!check(codec_of(test::target()).read(image, {}), test::target()).empty())
+        if (!check(codec_of(test::target()).read(image, {}), test::strict_target()).empty())
             return "check";
         RunOptions options{.small_integers = true};
         const auto fails = [&](const Program& program) {
-            return verify(executor_of(test::target()), program, image, recipe_, options).status == Status::wrong;
+            return verify(executor_of(test::strict_target()), program, image, recipe_, options).status == Status::wrong;
         };
         return std::ranges::any_of(programs_, fails) ? "exec" : "";
     }

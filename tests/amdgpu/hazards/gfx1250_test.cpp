@@ -200,6 +200,13 @@ TEST_SUITE("gfx1250") {
                     " @w0; s_barrier_wait -1 @b0") == "error wait-result: s_wait_asynccnt 0x1");
     }
 
+    TEST_CASE("generated code waits for async loads before it ends, and other code need not") {
+        const std::string fill = "global_load_async_to_lds_b128 v1, v0, s[0:1]";
+        CHECK(test::protected_listing(fill) == fill + "; s_wait_asynccnt 0x0");
+        CHECK(test::protected_listing(fill + "; s_wait_asynccnt 0x0; v_nop") == fill + "; s_wait_asynccnt 0x0; v_nop");
+        CHECK(judge(fill) == "clean");
+    }
+
     TEST_CASE("a WMMA needs every lane") {
         CHECK(judge("s_mov_b32 exec_lo, 0xffff; " + wmma + wmma) == "error wmma-exec");
         CHECK(judge("s_mov_b32 exec_lo, 0xffff; s_mov_b32 exec_lo, -1; " + wmma) == "clean");

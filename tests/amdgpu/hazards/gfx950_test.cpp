@@ -137,6 +137,17 @@ TEST_SUITE("gfx950") {
         CHECK(judge("ds_read_b32 v1, v0; 14 * ds_write_b32 v0, v0; v_mov_b32 v3, v1") ==
               "error wait-result: s_waitcnt lgkmcnt(14)");
         CHECK(judge("ds_read_b32 v1, v0; 15 * ds_write_b32 v0, v0; v_mov_b32 v3, v1") == "clean");
+        CHECK(judge("ds_read_b32 v1, v0; 15 * ds_write_b32 v0, v0; ds_read_b32 v1, v0") == "clean");
+        CHECK(judge("ds_write_b32 v0, v0; 15 * ds_read_b32 v1, v0; s_barrier").find("barrier") == std::string::npos);
+    }
+
+    TEST_CASE("generated code writes the wait that a full counter implies") {
+        CHECK(test::protected_listing("ds_read_b32 v1, v0; 15 * ds_write_b32 v0, v0; v_mov_b32 v3, v1") ==
+              "ds_read_b32 v1, v0; 15 * ds_write_b32 v0, v0; s_waitcnt lgkmcnt(14); v_mov_b32_e32 v3, v1");
+        // A wait for another counter holds lgkmcnt(15), which is no wait.
+        CHECK(test::protected_listing(
+                  "ds_read_b32 v1, v0; 15 * ds_write_b32 v0, v0; s_waitcnt vmcnt(0); v_mov_b32 v3, v1")
+                  .ends_with("s_waitcnt vmcnt(0) lgkmcnt(14); v_mov_b32_e32 v3, v1"));
     }
 
     TEST_CASE("a barrier drains nothing") {

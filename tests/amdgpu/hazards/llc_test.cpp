@@ -40,6 +40,7 @@ const std::vector<Exception> exceptions{
     {"gfx1250*v_nop; global_load_async_*", "v_nop", true, "LLVM 22 takes an async load for a VALU instruction; later versions do not"},
     {"gfx1250*global_load_async_*", "depctr_v", false, "the same, in expert scheduling"},
     {"gfx1250*global_load_async_*; *", "xcnt", false, "LLVM does not count the translation of an async load"},
+    {"gfx1250*global_load_async_*", "asynccnt", false, "LLVM does not wait for an async load before s_endpgm"},
     {"gfx1250*global_atomic_*", "xcnt", false, "LLVM drains XCNT before an atomic in an earlier pass, SIMemoryLegalizer"},
     {"gfx1250*s_wait_xcnt 0x0; s_load_*", "xcnt", true, "LLVM waits although, by its own model, a scalar load drains vector memory first"},
 };

@@ -1,19 +1,9 @@
 #include "listing.hpp"
 
-#include <gemmery/amdgpu/gpu_target.hpp>
-#include <gemmery/core/toml.hpp>
+#include <amdgpu/support/edited_target.hpp>
 
 using namespace gemmery;
-
-namespace {
-
-amdgpu::GpuTarget edited(const std::string& toml) {
-    Capabilities capabilities = test::target().capabilities();
-    capabilities.table.merge(parse_toml({"edit.toml", toml}));
-    return amdgpu::GpuTarget(capabilities);
-}
-
-} // namespace
+using test::edited;
 
 TEST_SUITE("gfx950") {
     TEST_CASE("a table changes a distance, or adds a rule") {
