@@ -110,6 +110,8 @@ private:
             try {
                 add(shelf_of(name));
             } catch (const Error& error) {
+                if (error.status() != Status::unregistered)
+                    throw;
                 build_.tally.add({.severity = Severity::note, .message = fmt::format("skipped: {}", error.what())});
             }
         if (asked_.empty())
