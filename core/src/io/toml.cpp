@@ -10,7 +10,6 @@
 namespace gemmery {
 namespace {
 
-constexpr std::uint64_t longest_file = 1 << 20;
 /// toml++ recurses once for each part of a dotted key, and sets no limit of its own.
 constexpr std::ptrdiff_t most_dots_in_a_line = 200;
 constexpr int deepest = 64;
@@ -113,7 +112,7 @@ Value parse_toml(const SourceFile& file) {
     }
 }
 
-Value read_toml(const std::string& path) { return parse_toml(read_file(path, longest_file)); }
+Value read_toml(const std::string& path) { return parse_toml(read_file(path, longest_toml_file)); }
 
 std::string to_toml(const Value& table) {
     std::ostringstream text;

@@ -1,11 +1,13 @@
-// A request walks the tables in the order of the path, and takes the first that matches and loads.
-// Whatever goes wrong on the way is the reason why that one table is skipped.
+// A name or a tuple belongs to the first table on the path that has it, even if that table is broken.
+// Falling back on a later table would build for other facts than the user wrote.
 
 #include <gemmery/core/registry.hpp>
 
 #include "registry/loader.hpp"
 #include "registry/tables.hpp"
 
+#include <gemmery/core/files.hpp>
+#include <gemmery/core/toml.hpp>
 #include <gemmery/text.hpp>
 
 #include <fmt/format.h>
@@ -68,6 +70,17 @@ template <typename Action> std::optional<std::string> failure_of(Action action) 
     }
 }
 
+/// The name of a table that may not parse: that of its `name` line if it has one, or else that of its file.
+std::string salvage_name(const fs::path& file) {
+    std::string text;
+    failure_of([&] { text = read_file(file, longest_toml_file).contents; });
+    std::string name = file.stem();
+    for (const std::string_view line : split(text, "\n\r"))
+        if (line.starts_with('[') || !failure_of([&] { name = parse_toml({file, std::string(line)})["name"].text(); }))
+            break;
+    return name;
+}
+
 } // namespace
 
 struct Registry::State {
@@ -96,7 +109,7 @@ struct Registry::State {
 
     /// What a manifest's own keys say, as far as they can be read.
     Registration describe(const fs::path& file) {
-        Registration chip{.name = file.stem(), .table_path = file};
+        Registration chip{.table_path = file};
         chip.reason = failure_of([&] {
                           const Value& own = tables.own(file);
                           chip.name = own["name"].text();
@@ -106,6 +119,8 @@ struct Registry::State {
                           if (const Value* description = own.find("description"))
                               chip.description = description->text();
                       }).value_or("");
+        if (chip.name.empty())
+            chip.name = salvage_name(file);
         return chip;
     }
 
@@ -159,31 +174,49 @@ struct Registry::State {
         chip.registered = chip.reason.empty();
     }
 
-    /// The first table that matches and loads, or else the first that matches.
-    template <typename Match> std::optional<Registration> find(std::string_view likely, Match matches) {
-        std::optional<Registration> skipped;
-        for (const fs::path& file : manifests(likely)) {
-            Registration chip = describe(file);
-            if (!matches(chip))
-                continue;
-            load(chip);
-            if (chip.registered)
+    /// The first table that matches, not yet loaded.
+    template <typename Match> std::optional<Registration> first(std::string_view likely, Match matches) {
+        for (const fs::path& file : manifests(likely))
+            if (Registration chip = describe(file); matches(chip))
                 return chip;
-            skipped = skipped.value_or(chip);
-        }
-        return skipped;
+        return std::nullopt;
+    }
+
+    std::optional<Registration> find(std::string_view name) {
+        auto chip = first(name, [&](const Registration& each) { return equal_ignoring_case(each.name, name); });
+        if (chip)
+            load(*chip);
+        return chip;
     }
 
     std::optional<Registration> find(IsaTuple isa) {
-        return find("", [&](const Registration& chip) { return chip.isa == isa; });
+        auto chip = first("", [&](const Registration& each) { return each.isa == isa; });
+        if (!chip)
+            return std::nullopt;
+        // An override may be too broken to show its tuple.
+        if (auto namesake = find(chip->name); namesake && !namesake->registered)
+            return namesake;
+        load(*chip);
+        return chip;
+    }
+
+    /// A missing backend is ordinary, and `--target all` skips it. A broken override is the user's mistake.
+    Registration usable(Registration chip) {
+        if (chip.registered)
+            return chip;
+        const auto overridden = first(chip.name, [&](const Registration& other) {
+            return equal_ignoring_case(other.name, chip.name) && other.table_path != chip.table_path;
+        });
+        if (overridden)
+            throw bad_input(Place{chip.table_path}, "this table overrides {}, but cannot be used: {}",
+                            overridden->table_path, chip.reason);
+        throw Error(Status::unregistered, fmt::format("{} not registered: {}", chip.name, chip.reason));
     }
 
     Registration require(std::string_view name) {
-        const auto chip = find(name, [&](const Registration& each) { return equal_ignoring_case(each.name, name); });
-        if (chip && chip->registered)
-            return *chip;
-        throw Error(Status::unregistered,
-                    fmt::format("{} not registered: {}", name, chip ? chip->reason : no_table_for(name)));
+        if (const auto chip = find(name))
+            return usable(*chip);
+        throw Error(Status::unregistered, fmt::format("{} not registered: {}", name, no_table_for(name)));
     }
 
     std::string no_table_for(std::string_view name) {
@@ -228,9 +261,7 @@ std::shared_ptr<const Target> Registry::target(IsaTuple isa) const {
     if (!chip)
         throw Error(Status::unregistered, fmt::format("({}) not registered: no table on the plugin path has that tuple",
                                                       fmt::join(isa, ",")));
-    if (!chip->registered)
-        throw Error(Status::unregistered, fmt::format("{} not registered: {}", chip->name, chip->reason));
-    return state_->make(*chip, "");
+    return state_->make(state_->usable(*chip), "");
 }
 
 std::optional<std::string> Registry::identify(const SourceFile& file) const {
@@ -269,7 +300,7 @@ std::vector<Registration> Registry::list() const {
         failure_of([&] { chip.plugin = state_->plugin_key(file).text(); });
         state_->load(chip);
         for (const Registration& earlier : chips) {
-            if (!earlier.registered || !chip.registered)
+            if (!chip.registered)
                 continue;
             if (equal_ignoring_case(earlier.name, chip.name)) {
                 chip.registered = false;
@@ -282,6 +313,14 @@ std::vector<Registration> Registry::list() const {
         chips.push_back(std::move(chip));
     }
     return chips;
+}
+
+std::vector<std::string> Registry::files() const {
+    std::vector<std::string> paths;
+    for (const Directory& directory : state_->directories)
+        for (const char* ending : {".toml", ".so"})
+            std::ranges::copy(files_ending(directory.path, ending), std::back_inserter(paths));
+    return paths;
 }
 
 std::shared_ptr<const Plugin> Registry::plugin(std::string_view name) const {

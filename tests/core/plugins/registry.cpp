@@ -63,7 +63,7 @@ TEST_CASE("each broken plugin or table is skipped with its reason, and the other
     }
 }
 
-TEST_CASE("the first on the path wins, unless it is broken") {
+TEST_CASE("the first on the path wins") {
     const test::ToyDirectory first;
     const test::ToyDirectory second;
     first.add("toy", "isa = [0, 7, 0]\nextends = 'toy'\nlargest_tile = 4");
@@ -73,9 +73,35 @@ TEST_CASE("the first on the path wins, unless it is broken") {
     const std::vector<Registration> chips = Registry(path).list();
     CHECK_SAYS(chips[1].reason, "shadowed by");
     CHECK_SAYS(chips[2].reason, "its tuple is shadowed by");
+}
 
-    first.add("toy", "isa = [0, 7, 0]\nplugin = 'abi'");
-    CHECK(Registry(path).table("toy")["largest_tile"].integer() == 64);
+TEST_CASE("a broken table never gives way to the one that it overrides") {
+    const test::ToyDirectory shipped;
+    for (const char* file : {"toy.toml", "mine.toml"})
+        for (const char* keys :
+             {"isa = [0, 7, 0]\nextends = 'toy'\nlargest_tyle = 4", "isa = [0, 7, 0]\nplugin = 'absent'",
+              "isa = [0, 7]\nextends = 'toy'", "largest_tile = = 4"}) {
+            CAPTURE(keys);
+            const test::ScratchDirectory user;
+            const std::string table = user.write(file, fmt::format("\xef\xbb\xbf# Mine\r\nname = 'toy'\r\n{}", keys));
+            const std::string message =
+                fmt::format("this table overrides {}, but cannot be used", shipped.path("toy.toml"));
+            const Registry registry({user.path(), shipped.path(), TEST_MODULES});
+            CHECK_REFUSED(registry.target("TOY"), table + ": " + message);
+            CHECK_REFUSED(registry.target(IsaTuple{0, 7, 0}), message);
+            CHECK(std::ranges::none_of(registry.list(), &Registration::registered));
+
+            const std::string log = user.write("log", "hipblaslt-bench -m 8 -n 8 -k 8\n");
+            for (const std::string& command :
+                 {std::string("plan --target toy"), std::string("plan --target all"),
+                  fmt::format("library {} --target all -o {}", log, user.path("library"))}) {
+                const test::CommandResult result =
+                    test::gemmery(fmt::format("--plugin-dir {} --plugin-dir {} --plugin-dir '{}' {} 2>&1", user.path(),
+                                              shipped.path(), TEST_MODULES, command));
+                CHECK(result.status == 2);
+                CHECK_SAYS(result.output, message);
+            }
+        }
 }
 
 TEST_CASE("a plan outlives its registry and its target") {

@@ -36,7 +36,8 @@ public:
     explicit Registry(const std::vector<std::string>& directories);
 
     bool supports(IsaTuple isa) const;
-    /// By id, such as "gfx950:xnack-". Throws an Error that says why if it is not registered.
+    /// By id, such as "gfx950:xnack-". Throws an Error that says why if it is not registered. Its status
+    /// is bad_input, not unregistered, if a broken table overrides another: a caller must not skip that.
     std::shared_ptr<const Target> target(std::string_view id) const;
     std::shared_ptr<const Target> target(IsaTuple isa) const;
 
@@ -46,6 +47,8 @@ public:
     std::vector<std::string> all() const;
     /// Every table, in the order of the path. It loads every plugin.
     std::vector<Registration> list() const;
+    /// The paths of all tables and plugins on the path. It reads none of them.
+    std::vector<std::string> files() const;
     /// The table of a registered target with all that it extends merged in, manifest keys included.
     Value table(std::string_view name) const;
     /// The plugin that serves a registered target.
