@@ -8,7 +8,7 @@ namespace {
 constexpr std::string_view blanks = " \t";
 constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 
-/// Where the statement starts on a line that calls a macro: after any labels.
+/// Where the statement starts on a line that calls a macro, or whose reader gave no column: after any labels.
 std::size_t after_labels(std::string_view line) {
     std::size_t start = line.find_first_not_of(blanks);
     for (std::size_t end = 0;
@@ -30,8 +30,9 @@ std::size_t statement_length(std::string_view rest) {
 }
 
 void apply_to_line(const Edits::Edit& edit, std::string_view line, std::string_view ending, std::string& text) {
-    const std::size_t start =
-        edit.at.expanded ? after_labels(line) : std::min<std::size_t>(edit.at.column - 1, line.size());
+    const std::size_t start = edit.at.expanded || edit.at.column == 0
+                                  ? after_labels(line)
+                                  : std::min<std::size_t>(edit.at.column - 1, line.size());
     const std::string_view lead = line.substr(0, start);
     // After a label, the new lines must come between the label and the instruction.
     const bool alone = lead.find_first_not_of(blanks) == std::string_view::npos;

@@ -189,6 +189,14 @@ std::set<std::pair<std::uint32_t, std::uint32_t>> branch_lines(const Module& mod
     return lines;
 }
 
+/// What is wrong with a text, gravest first, so that the better of two texts compares less.
+std::array<std::ptrdiff_t, 3> faults_of(const Target& target, const Module& module, const SourceFile& file,
+                                        std::span<const std::string> disabled) {
+    const std::vector<Finding> findings = check(module, target, rule_filter(module, file, disabled));
+    return {std::ssize(module.gaps), std::ranges::count(findings, Severity::error, &Finding::severity),
+            std::ssize(findings)};
+}
+
 Diagnostic describe(const SourceFile& file, const Edits::Edit& edit) {
     std::string message = edit.before.empty() ? "" : fmt::format("inserted `{}`", fmt::join(edit.before, "`, `"));
     if (!edit.instead.empty())
@@ -208,14 +216,18 @@ FixedText fix_text(const Target& target, const SourceFile& file, const ReadOptio
         return {file.contents};
 
     Edits::Result result = edits.apply(file.contents);
+    const SourceFile edited{file.name, result.text};
+    const Module mended = codec_of(target).read(edited, options);
     const auto before = branch_lines(module, {});
-    const auto after = branch_lines(codec_of(target).read({file.name, result.text}, options), result.old_lines);
+    const auto after = branch_lines(mended, result.old_lines);
     for (const auto& branch : before)
         if (!after.contains(branch))
             throw Error(
                 Status::wrong,
                 "the missing waits cannot be inserted, because this branch counts instructions; give it a label",
                 {file.name, branch.first});
+    if (faults_of(target, mended, edited, disabled) >= faults_of(target, module, file, disabled))
+        return {file.contents};
     FixedText fixed{std::move(result.text)};
     for (const auto& [line, edit] : edits.by_line())
         fixed.edits.push_back(describe(file, edit));

@@ -18,11 +18,15 @@ public:
 
     Module read() && {
         module_.files = {file_.name};
-        std::istringstream lines(file_.contents);
+        constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+        std::istringstream lines(
+            file_.contents.substr(file_.contents.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
         for (std::string line; std::getline(lines, line);) {
             ++place_.line;
-            if (const Words words = split(line, " ,\t\r"); !words.empty())
+            if (const Words words = split(line, " ,\t\r"); !words.empty()) {
+                place_.column = line.find(words[0]) + 1;
                 read_line(words);
+            }
         }
         if (module_.origins.empty())
             throw bad_input(place_, "the file holds no instruction");
@@ -55,7 +59,7 @@ private:
             terms.push_back(term(kind, words[terms.size() + 1]));
         if (!blocks().back().instructions.empty() && blocks().back().instructions.back().flow != Flow::next)
             blocks().emplace_back();
-        module_.origins.push_back({.line = place_.line});
+        module_.origins.push_back({.line = place_.line, .column = place_.column});
         blocks().back().instructions.emplace_back(make(form->name, terms)).origin =
             static_cast<OriginId>(module_.origins.size());
     }

@@ -93,6 +93,14 @@ TEST_CASE("a sibling from `plugin new` passes `plugin test`, and nothing is over
     CHECK(directory.command("plugin new '../x' --isa 0,7,1 -o " + directory.path("x") + " 2>&1").status == 2);
 }
 
+TEST_CASE("--fix mends the template's text") {
+    const test::ToyDirectory directory;
+    const std::string head = "\xef\xbb\xbfkernel k 8\r\n  load t1, 0\r\n";
+    const std::string file = directory.write("k.tile", head + "  relu t2, t1\r\n");
+    CHECK(directory.command(fmt::format("check {0} --target toy --fix -o {0} 2>&1", file)).status == 0);
+    CHECK(test::read_file(file) == head + "  wait\r\n  relu t2, t1\r\n");
+}
+
 TEST_CASE("each command's help has an example") {
     for (const char* command : {"", "targets", "plan", "compile", "run", "check", "exec", "time", "report", "library",
                                 "plugin new", "plugin test"})

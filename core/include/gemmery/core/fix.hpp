@@ -20,8 +20,8 @@ struct FixedText {
 };
 
 /// Inserts and tightens the waits and nops that a text lacks, and keeps every other byte. It edits neither a
-/// macro's body nor an included file, so check the result for what is left. Throws if the file is no text, or if the
-/// insertions would move the target of a branch.
+/// macro's body nor an included file, so check the result for what is left. If the edits would not improve the text,
+/// it makes none. Throws if the file is no text, or if the insertions would move the target of a branch.
 FixedText fix_text(const Target& target, const SourceFile& file, const ReadOptions& options,
                    std::span<const std::string> disabled = {});
 
