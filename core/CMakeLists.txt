@@ -15,5 +15,6 @@ target_link_libraries(gemmery_core
 file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(gemmery ${sources})
 add_executable(gemmery::gemmery ALIAS gemmery)
-target_link_libraries(gemmery PRIVATE gemmery::core gemmery::conformance $<TARGET_NAME_IF_EXISTS:gemmery_launcher> CLI11::CLI11)
+target_link_libraries(gemmery PRIVATE gemmery::core gemmery::conformance $<TARGET_NAME_IF_EXISTS:gemmery_launcher>
+  Boost::headers CLI11::CLI11)
 set_source_files_properties(cli/parser.cpp PROPERTIES COMPILE_DEFINITIONS GEMMERY_VERSION="${PROJECT_VERSION}")

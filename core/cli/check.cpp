@@ -66,8 +66,19 @@ std::string lines_of(const Module& module, std::span<const Finding> findings, co
     return text;
 }
 
+/// Writes the result of --fix, and makes the module's places refer to that file.
+void write_fixed(const SourceFile& fixed, Module& module, const std::string& output, FileGuard files) {
+    for (const std::string& included : std::span(module.files).subspan(1))
+        files.reads(included);
+    write_file(output, fixed.contents);
+    for (Diagnostic& gap : module.gaps)
+        if (gap.place.file == fixed.name)
+            gap.place.file = output;
+    module.files[0] = output;
+}
+
 /// Runs in the child. Gives `summary`, and either `text` or the lists `findings`, `gaps` and `edits`.
-Value check_input(Input input, const CheckOptions& options, bool structured) {
+Value check_input(Input input, const CheckOptions& options, const FileGuard& files, bool structured) {
     const Codec& codec = codec_of(*input.target);
     std::optional<ReadingLimits> limits(std::in_place, input.file, options.fix ? 4 : 1);
     std::vector<Diagnostic> edits;
@@ -78,24 +89,23 @@ Value check_input(Input input, const CheckOptions& options, bool structured) {
     }
     Module module = codec.read(input.file, input.options);
     limits.reset();
-    if (options.fix) {
-        write_file(options.output, input.file.contents);
-        for (Diagnostic& gap : module.gaps)
-            if (gap.place.file == input.file.name)
-                gap.place.file = options.output;
-        module.files[0] = options.output;
-    }
 
     std::vector<Finding> findings = check(module, *input.target, rule_filter(module, input.file, options.disabled));
-    const FindingPrinter printer(module, codec);
-    printer.remove_repeats(findings);
+    FindingPrinter(module, codec).remove_repeats(findings);
     for (Finding& finding : findings) {
         if (options.warnings_are_errors && !finding.undecided)
             finding.severity = Severity::error;
         if (options.fix && !finding.remedy.empty())
             finding.message += "; --fix has no place for that here, so mend it by hand";
     }
+    const Status status = status_of(module, findings);
+    // A text that passes as it is still gets its copy, so that status 0 always means that the output is there.
+    if (options.fix && (!edits.empty() || status == Status::ok))
+        write_fixed(input.file, module, options.output, files);
+    else if (options.fix)
+        edits.push_back({Severity::note, {input.file.name}, "--fix cannot improve this text, so it wrote nothing"});
 
+    const FindingPrinter printer(module, codec);
     std::size_t instructions = 0;
     for (const Kernel& kernel : module.kernels)
         for (const Block& block : kernel.blocks)
@@ -104,7 +114,7 @@ Value check_input(Input input, const CheckOptions& options, bool structured) {
     Value result = Value::table();
     result.set("summary", Value::table({{"file", module.files[0]},
                                         {"target", input.target->name()},
-                                        {"status", static_cast<int>(status_of(module, findings))},
+                                        {"status", static_cast<int>(status)},
                                         {"kernels", module.kernels.size()},
                                         {"instructions", instructions},
                                         {"errors", errors},
@@ -169,7 +179,8 @@ private:
         try {
             Input input = options_.input.open(session_, path, options_.target);
             check_rule_names(*input.target);
-            running_.emplace_back(path, [&] { return check_input(std::move(input), options_, structured_); });
+            running_.emplace_back(path,
+                                  [&] { return check_input(std::move(input), options_, session_.files, structured_); });
         } catch (const Error& error) {
             while (!running_.empty())
                 finish_oldest();
@@ -259,6 +270,8 @@ Command check_command(Parser& program) {
                     throw bad_input("--fix takes one file at a time");
                 if (equal_ignoring_case(options->target, "all"))
                     throw bad_input("a file is for one target, so check does not take --target all");
+                if (options->fix)
+                    session.files.updates(options->files.front(), options->output);
                 for (std::string& rule : options->disabled)
                     rule = lower_case(rule);
                 return Run(session, *options).all();

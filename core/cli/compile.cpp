@@ -1,5 +1,6 @@
 #include "commands.hpp"
 #include "job.hpp"
+#include "kernel_files.hpp"
 
 #include <gemmery/core/c_header.hpp>
 #include <gemmery/core/files.hpp>
@@ -50,6 +51,21 @@ Destination destination(const CompileOptions& options, const Target& target) {
     return {path, form};
 }
 
+std::string header_beside(fs::path kernel_path) { return kernel_path.replace_extension(".h"); }
+
+void declare_outputs(const CompileOptions& options, const Target& target, FileGuard& files) {
+    if (target.codec() == nullptr)
+        return;
+    const auto [path, form] = destination(options, target);
+    if (options.job.all_targets())
+        files.writes_unnamed(path, form == Form::header ? is_our_header : is_our_kernel_file);
+    else
+        files.writes(path);
+    if (options.header && form != Form::header)
+        files.writes_unnamed(header_beside(path), is_our_header);
+    files.writes_unnamed(launch_file_beside(path), is_our_launch_file);
+}
+
 Status compile_job(const Session& session, const CompileOptions& options, const Job& job, Value& result) {
     const Target& target = *job.target;
     const Codec& codec = codec_of(target);
@@ -64,11 +80,15 @@ Status compile_job(const Session& session, const CompileOptions& options, const 
     if (options.header || form == Form::header) {
         header = c_header(path.stem().native(), target.name(), job.program, compiled.recipe,
                           form == Form::text ? codec.encode(compiled.module) : kernel);
-        files.push_back({form == Form::header ? path : fs::path(path).replace_extension(".h"), header});
+        files.push_back({form == Form::header ? path.native() : header_beside(path), header});
     }
     Value launch = launch_file(target, job.program, compiled);
+    if (options.job.all_targets())
+        launch.set("checksums",
+                   kernel_checksums(path, form != Form::header ? std::optional<std::string_view>(kernel) : std::nullopt,
+                                    codec));
     const std::string launch_json = to_json(launch);
-    files.push_back({fs::path(path).replace_extension(".json"), launch_json});
+    files.push_back({launch_file_beside(path), launch_json});
     write_files(files);
 
     Value paths = Value::list();
@@ -88,9 +108,9 @@ Command compile_command(Parser& program) {
                            "gemmery compile --target gfx950 -m 4096 -n 4096 -k 4096 -r bf16 -o gemm.hsaco");
     const auto options = std::make_shared<CompileOptions>(parser);
     return {parser, [options](Session& session) {
-                return options->job.for_each_target(session, [&](const Job& job, Value& result) {
-                    return compile_job(session, *options, job, result);
-                });
+                return options->job.for_each_target(
+                    session, [&](const Job& job, Value& result) { return compile_job(session, *options, job, result); },
+                    [&](const Target& target) { declare_outputs(*options, target, session.files); });
             }};
 }
 

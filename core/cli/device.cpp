@@ -6,17 +6,37 @@
 
 namespace gemmery::cli {
 
-RunResult run_on_device([[maybe_unused]] const Job& job, [[maybe_unused]] const RunOptions& options) {
 #if __has_include(<gemmery/launcher.hpp>)
+
+std::string device_target(const Registry& registry) {
+    // Code that names no feature loads whatever the device's xnack and sramecc are, and is what users ship.
+    const std::string id = device_architecture();
+    try {
+        return registry.target(id.substr(0, id.find(':')))->name();
+    } catch (const Error& error) {
+        throw Error(error.status(), fmt::format("the GPU is {}: {}", id, error.what()));
+    }
+}
+
+RunResult run_on_device(const Job& job, const RunOptions& options) {
     const Compiled compiled = compile(*job.target, job.program, job.settings);
     const SourceFile image{job.program.name, codec_of(*job.target).encode(compiled.module)};
     RunResult result = verify(DeviceExecutor(), job.program, image, compiled.recipe, options);
     result.traffic.clear();
     return result;
-#else
-    throw Error(Status::incomplete, "this build cannot run on a GPU: HIP's headers were not there when it was made");
-#endif
 }
+
+#else
+
+constexpr const char* no_launcher = "this build cannot run on a GPU: HIP's headers were not there when it was made";
+
+std::string device_target(const Registry& /*registry*/) { throw Error(Status::incomplete, no_launcher); }
+
+RunResult run_on_device(const Job& /*job*/, const RunOptions& /*options*/) {
+    throw Error(Status::incomplete, no_launcher);
+}
+
+#endif
 
 std::string measured_time(const RunResult& result) {
     double microseconds = 0;

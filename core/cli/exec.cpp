@@ -24,20 +24,21 @@ struct ExecOptions {
     ExecuteOptions execution;
 };
 
-Status execute(const Session& session, ExecOptions& options) {
+Status execute(Session& session, ExecOptions& options) {
+    session.files.reads(options.file);
     const SourceFile image = read_file(options.file);
     const std::optional<std::string> id = options.target ? options.target : session.registry.identify(image);
     if (!id)
         throw bad_input(Place{options.file}, "the file names no target; give one with --target");
     const std::shared_ptr<const Target> target = session.registry.target(*id);
     if (image.contents.find('\0') == std::string::npos)
-        Input{image, target, {}}.prove_readable(); // the assembler can die on a user's text
+        Input{image, target, {}}.prove_readable(session.files); // the assembler can die on a user's text
     const Executor* executor = target->executor();
     if (executor == nullptr)
         throw Error(Status::incomplete, fmt::format("{} has no executor", target->name()));
 
     Memory memory;
-    const Launch launch = options.launch.prepare(*executor, image, memory);
+    const Launch launch = options.launch.prepare(*executor, image, memory, session.files);
     Execution outcome = [&] {
         ProgressBar bar(launch.kernel);
         options.execution.progress = std::ref(bar);

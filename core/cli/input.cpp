@@ -24,16 +24,17 @@ std::pair<std::string, std::int64_t> parse_symbol(const std::string& definition)
 
 } // namespace
 
-void Input::prove_readable() const {
-    Isolated(file.name, [&] {
-        const ReadingLimits limits(file);
-        codec_of(*target).read(file, options);
-        return Value(true);
-    }).wait();
+void Input::prove_readable(FileGuard& files) const {
+    const Value paths = Isolated(file.name, [&] {
+                            const ReadingLimits limits(file);
+                            return Value::list(codec_of(*target).read(file, options).files);
+                        }).wait();
+    for (const Value& path : paths.items())
+        files.reads(path.text());
 }
 
-Module Input::read() const {
-    prove_readable();
+Module Input::read(FileGuard& files) const {
+    prove_readable(files);
     return codec_of(*target).read(file, options);
 }
 

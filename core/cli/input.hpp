@@ -14,10 +14,10 @@ struct Input {
     ReadOptions options;
 
     /// Reads it once in a child process, and throws what that throws or dies of. After that, the file
-    /// is safe to give to the codec or the executor in this one.
-    void prove_readable() const;
+    /// is safe to give to the codec or the executor in this one. It declares the files that the text includes.
+    void prove_readable(FileGuard& files) const;
     /// Reads it with that proof first.
-    Module read() const;
+    Module read(FileGuard& files) const;
 };
 
 /// The options -I, --defsym and --wave-size. It must stay where it is until the command has run.

@@ -34,6 +34,19 @@ std::vector<std::string> targets_that_accept(const Registry& registry, const Sou
     return names;
 }
 
+/// The others are reported when their turn comes.
+std::vector<std::shared_ptr<const Target>> usable_targets(const Registry& registry, std::span<const std::string> ids) {
+    std::vector<std::shared_ptr<const Target>> targets;
+    for (const std::string& id : ids) {
+        try {
+            targets.push_back(registry.target(id));
+        } catch (const Error&) {
+            continue;
+        }
+    }
+    return targets;
+}
+
 /// A planner knows only its own chip, so the way out of a refused type is added here.
 Error with_alternatives(const Error& error, const Registry& registry, const Source& source) {
     std::vector diagnostics(error.diagnostics().begin(), error.diagnostics().end());
@@ -93,20 +106,35 @@ Status JobOptions::act(const Session& session, const std::string& id, const Sour
     }
 }
 
-Status JobOptions::for_each_target(const Session& session, const Action& action) const {
-    const Source source = read_source();
+std::vector<std::string> JobOptions::target_ids(const Registry& registry) const {
+    if (!target_.empty() && !all_targets())
+        return {target_};
+    if (only_target_)
+        return {*only_target_};
     if (target_.empty())
         throw bad_input("--target is required; `gemmery targets` lists the names");
+    return registry.all();
+}
+
+Status JobOptions::for_each_target(Session& session, const Action& action, const Declare& declare) const {
+    const Source source = read_source();
+    const std::vector<std::string> ids = target_ids(session.registry);
+    if (const auto path = file())
+        session.files.reads(*path);
+    if (declare)
+        for (const auto& target : usable_targets(session.registry, ids))
+            declare(*target);
+
     if (!all_targets()) {
         Value result = Value::table();
-        const Status status = act(session, target_, source, action, result);
+        const Status status = act(session, ids.front(), source, action, result);
         session.result(result);
         return status;
     }
 
     Value results = Value::list();
     std::optional<Status> status;
-    for (const std::string& name : session.registry.all()) {
+    for (const std::string& name : ids) {
         Value result = Value::table({{"target", name}});
         try {
             status = combine(status.value_or(Status::ok), act(session, name, source, action, result));

@@ -32,24 +32,30 @@ public:
     /// As given: empty if it was not, and perhaps "all".
     const std::string& target() const { return target_; }
     bool all_targets() const;
+    /// Makes `--target all`, or no --target, stand for this one target.
+    void set_only_target(std::string id) { only_target_ = std::move(id); }
     /// The file that was named in place of GEMM flags.
     std::optional<std::string> file() const;
 
     /// Does a job, and fills in its JSON table, which already has `target`.
     using Action = std::function<Status(const Job& job, Value& result)>;
+    /// Declares to Session::files what the action will write for a target.
+    using Declare = std::function<void(const Target& target)>;
     /// Acts on the one target or on all, passing over those that are not registered, and prints the
-    /// session's result: the one table, or a list of them.
-    Status for_each_target(const Session& session, const Action& action) const;
+    /// session's result: the one table, or a list of them. Every target is declared before any is acted on.
+    Status for_each_target(Session& session, const Action& action, const Declare& declare = {}) const;
 
 private:
     using Source = std::variant<GemmProblem, Program>;
 
     Source read_source() const;
+    std::vector<std::string> target_ids(const Registry& registry) const;
     Status act(const Session& session, const std::string& id, const Source& source, const Action& action,
                Value& result) const;
 
     Parser command_;
     std::string target_;
+    std::optional<std::string> only_target_;
     std::vector<std::string> settings_;
 };
 

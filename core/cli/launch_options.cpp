@@ -1,7 +1,5 @@
 #include "launch_options.hpp"
 
-#include <gemmery/core/files.hpp>
-
 #include <bit>
 #include <cstring>
 
@@ -115,7 +113,8 @@ LaunchOptions::LaunchOptions(Parser parser, Need need) {
                   "OFFSET=ARG puts one at that byte of the arguments, such as a pointer inside a struct");
 }
 
-Launch::Argument LaunchOptions::parse_argument(const std::string& word, std::size_t index, Memory& memory) {
+Launch::Argument LaunchOptions::parse_argument(const std::string& word, std::size_t index, Memory& memory,
+                                               FileGuard& files) {
     const auto cut = [](const std::string& text) {
         const std::size_t colon = std::min(text.find(':'), text.size());
         return std::pair(text.substr(0, colon), text.substr(std::min(colon + 1, text.size())));
@@ -128,6 +127,12 @@ Launch::Argument LaunchOptions::parse_argument(const std::string& word, std::siz
     if (kind == "in" || kind == "out" || kind == "inout") {
         if (first.empty() || (kind != "in" && second.empty()))
             throw bad_input("--arg {}: write in:FILE, out:BYTES:FILE or inout:FILE:FILE", word);
+        if (kind == "in")
+            files.reads(rest);
+        else if (kind == "out")
+            files.writes(second);
+        else
+            files.updates(first, second);
         const std::uint64_t zeros = kind == "out" ? parse_value<std::uint64_t>(word, first) : 0;
         Npy contents = kind == "out" ? raw_bytes(zeros) : read_data(kind == "in" ? rest : first);
         argument.buffer = fmt::format("argument {}", index + 1);
@@ -147,6 +152,7 @@ Launch::Argument LaunchOptions::parse_argument(const std::string& word, std::siz
         {"f64", scalar<double>}};
     const auto* reader = std::ranges::find(scalars, kind, &std::pair<std::string_view, Reader>::first);
     if (kind == "bytes") {
+        files.reads(rest);
         const std::string data = read_data(rest).data;
         argument.value = bytes_of(data.data(), data.size());
     } else if (reader != std::end(scalars)) {
@@ -159,7 +165,7 @@ Launch::Argument LaunchOptions::parse_argument(const std::string& word, std::siz
     return argument;
 }
 
-Launch LaunchOptions::prepare(const Executor& executor, const SourceFile& image, Memory& memory) {
+Launch LaunchOptions::prepare(const Executor& executor, const SourceFile& image, Memory& memory, FileGuard& files) {
     Launch launch{kernel_, parse_extent("--grid", grid_), parse_extent("--block", block_), lds_, {}};
     const auto slots = executor.parameters(image, kernel_);
     outputs_.clear();
@@ -168,10 +174,10 @@ Launch LaunchOptions::prepare(const Executor& executor, const SourceFile& image,
         const std::string& word = arguments_[index];
         const std::size_t equals = word.find('=');
         if (equals >= word.find(':')) {
-            launch.arguments.push_back(parse_argument(word, index, memory));
+            launch.arguments.push_back(parse_argument(word, index, memory, files));
             continue;
         }
-        placed.push_back(parse_argument(word.substr(equals + 1), index, memory));
+        placed.push_back(parse_argument(word.substr(equals + 1), index, memory, files));
         placed.back().slot.offset = parse_value<std::uint32_t>(word, word.substr(0, equals));
         if (slots)
             check_inside(placed.back().slot, *slots);

@@ -2,6 +2,7 @@
 
 #include "parser.hpp"
 
+#include <gemmery/core/files.hpp>
 #include <gemmery/core/npy.hpp>
 #include <gemmery/executor.hpp>
 
@@ -16,8 +17,8 @@ public:
     bool given() const { return !grid_.empty() || !block_.empty() || lds_ != 0 || !arguments_.empty(); }
     const std::string& kernel() const { return kernel_; }
 
-    /// Reads the arguments' files into new buffers of `memory`.
-    Launch prepare(const Executor& executor, const SourceFile& image, Memory& memory);
+    /// Reads the arguments' files into new buffers of `memory`, and declares those and the outputs to `files`.
+    Launch prepare(const Executor& executor, const SourceFile& image, Memory& memory, FileGuard& files);
     /// Writes the files of the `out` and `inout` arguments, all or none.
     void save(Memory& memory) const;
 
@@ -28,7 +29,7 @@ private:
         Npy format; ///< without data
     };
 
-    Launch::Argument parse_argument(const std::string& word, std::size_t index, Memory& memory);
+    Launch::Argument parse_argument(const std::string& word, std::size_t index, Memory& memory, FileGuard& files);
 
     std::string kernel_;
     std::string grid_;

@@ -29,6 +29,8 @@ Status dispatch(int argc, char** argv) {
     if (!line.parse(argc, argv, options))
         return Status::ok;
     Session session{.registry = make_registry(options.plugin_directories), .json = options.json};
+    for (const std::string& path : session.registry.files())
+        session.files.reads(path);
     const Status status = std::ranges::find_if(commands, &Parser::chosen, &Command::parser)->run(session);
     if (std::fflush(stdout) != 0)
         throw bad_input("cannot write to standard output");

@@ -71,16 +71,17 @@ void keep_only(Module& module, const std::string& name) {
     std::erase_if(module.kernels, [&](const Kernel& kernel) { return kernel.name != name; });
 }
 
-Status report_file(const Session& session, const std::string& path, ReportOptions& options) {
+Status report_file(Session& session, const std::string& path, ReportOptions& options) {
+    session.files.reads(path);
     const Input input = options.input.open(session, path, options.job.target());
     const Target& target = *input.target;
-    Module module = input.read();
+    Module module = input.read(session.files);
     Memory memory;
     std::vector<Launch> launches;
     if (options.launch.given() && options.launch.kernel().empty())
         throw bad_input("--grid and --block describe a launch, so name its kernel with --kernel");
     if (options.launch.given())
-        launches.push_back(options.launch.prepare(executor_of(target), input.file, memory));
+        launches.push_back(options.launch.prepare(executor_of(target), input.file, memory, session.files));
     if (!options.launch.kernel().empty())
         keep_only(module, options.launch.kernel());
     std::vector<Finding> findings = check(module, target, rule_filter(module, input.file, {}));
@@ -113,6 +114,7 @@ Command report_command(Parser& program) {
                 const std::string output = lower_case(options->output);
                 if (!output.ends_with(".html") && !output.ends_with(".htm"))
                     throw bad_input("-o: the report is a web page, so '{}' should end in .html", options->output);
+                session.files.writes(options->output);
                 if (const auto path = options->job.file(); path && !lower_case(*path).ends_with(".toml"))
                     return report_file(session, *path, *options);
                 if (options->launch.given() || !options->launch.kernel().empty())

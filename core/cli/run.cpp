@@ -19,7 +19,7 @@ struct RunFlags {
         parser.flag("--exact", options.small_integers, "Draw small integers, so that a GEMM must match exactly");
         parser.flag("--misalign", options.misaligned, "Align each pointer only to its element");
         parser.flag("--c_equal_d", options.c_is_d, "Give C and D the same memory");
-        parser.flag("--device", device, "Run on the GPU, through HIP, and measure the time");
+        parser.flag("--device", device, "Run on the GPU, through HIP, and measure the time; it needs no --target");
         parser.option("--threads", "N", options.execution.threads, "For the emulator and the reference (one a core)");
     }
 
@@ -42,14 +42,29 @@ NamedFile named_file(std::string_view flag, const std::string& text) {
     return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
-void read_options(RunFlags& flags) {
+void read_options(RunFlags& flags, FileGuard& files) {
     for (const std::string& text : flags.inputs) {
         const auto [name, path] = named_file("--in", text);
+        files.reads(path);
         if (!flags.options.inputs.try_emplace(name, to_array(parse_npy(read_file(path)))).second)
             throw bad_input("--in: '{}' is given twice", name);
     }
     for (const std::string& text : flags.outputs)
         flags.options.keep.push_back(named_file("--out", text).name);
+}
+
+std::string output_path(const RunFlags& flags, std::filesystem::path given, const Target& target) {
+    return flags.job.all_targets() ? given.replace_extension(target.name() + given.extension().native()) : given;
+}
+
+void declare_outputs(const RunFlags& flags, const Target& target, FileGuard& files) {
+    for (const std::string& text : flags.outputs) {
+        const std::string path = output_path(flags, named_file("--out", text).path, target);
+        if (flags.job.all_targets())
+            files.writes_unnamed(path, is_our_npy);
+        else
+            files.writes(path);
+    }
 }
 
 void save_outputs(const RunFlags& flags, const Job& job, const RunResult& run) {
@@ -58,11 +73,9 @@ void save_outputs(const RunFlags& flags, const Job& job, const RunResult& run) {
     std::vector<OutputFile> files;
     for (const std::string& text : flags.outputs) {
         const auto [name, given] = named_file("--out", text);
-        std::filesystem::path path = given;
-        if (flags.job.all_targets())
-            path.replace_extension(job.target->name() + path.extension().native());
         const DType type = std::ranges::find(job.program.tensors, name, &Tensor::name)->dtype;
-        files.push_back({path, contents.emplace_back(to_bytes(to_npy(run.tensors.at(name), type)))});
+        files.push_back({output_path(flags, given, *job.target),
+                         contents.emplace_back(to_bytes(to_npy(run.tensors.at(name), type)))});
     }
     write_files(files);
 }
@@ -108,9 +121,12 @@ Command run_command(Parser& program) {
                            "gemmery run --target all -m 257 -n 129 -k 77");
     const auto flags = std::make_shared<RunFlags>(parser);
     return {parser, [flags](Session& session) {
-                read_options(*flags);
+                read_options(*flags, session.files);
+                if (flags->device && (flags->job.target().empty() || flags->job.all_targets()))
+                    flags->job.set_only_target(device_target(session.registry));
                 return flags->job.for_each_target(
-                    session, [&](const Job& job, Value& result) { return run_job(session, *flags, job, result); });
+                    session, [&](const Job& job, Value& result) { return run_job(session, *flags, job, result); },
+                    [&](const Target& target) { declare_outputs(*flags, target, session.files); });
             }};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <gemmery/core/files.hpp>
 #include <gemmery/core/registry.hpp>
 
 #include <fmt/core.h>
@@ -14,6 +15,8 @@ namespace gemmery::cli {
 struct Session {
     Registry registry;
     bool json = false;
+    /// A command that writes files declares all its inputs and outputs here before it starts work.
+    FileGuard files;
 
     /// Text for people, on standard output. With `--json` it prints nothing.
     template <typename... Args> void print(fmt::format_string<Args...> text, Args&&... args) const {

@@ -63,6 +63,8 @@ Command time_command(Parser& program) {
     return {parser, [options](Session& session) {
                 if (options->trace && options->job.all_targets())
                     throw bad_input("--trace writes one file, so it needs one target");
+                if (options->trace)
+                    session.files.writes(*options->trace);
                 return options->job.for_each_target(
                     session, [&](const Job& job, Value& result) { return time_job(session, job, *options, result); });
             }};

@@ -9,7 +9,7 @@ add_library(gemmery_hip_headers INTERFACE)
 target_include_directories(gemmery_hip_headers SYSTEM INTERFACE ${HIP_INCLUDE_DIR})
 target_compile_definitions(gemmery_hip_headers INTERFACE __HIP_PLATFORM_AMD__)
 
-add_library(gemmery_launcher SHARED device_executor.cpp hip_runtime.cpp launcher.cpp)
+add_library(gemmery_launcher SHARED code_object.cpp device_executor.cpp hip_library.cpp hip_runtime.cpp launcher.cpp)
 add_library(gemmery::launcher ALIAS gemmery_launcher)
 target_include_directories(gemmery_launcher PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(gemmery_launcher PUBLIC gemmery::sdk PRIVATE $<BUILD_INTERFACE:gemmery_hip_headers> ${CMAKE_DL_LIBS})

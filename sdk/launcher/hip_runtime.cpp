@@ -1,31 +1,34 @@
 #include "hip_runtime.hpp"
 
+#include "hip_library.hpp"
+
 #include <gemmery/diagnostic.hpp>
+
+#include <array>
 
 #include <dlfcn.h>
 
 namespace gemmery {
 namespace {
 
-/// Streams and pointers belong to one copy of the runtime, so the host's own comes first.
-void* open_runtime() {
-    for (const int mode : {RTLD_NOW | RTLD_NOLOAD, RTLD_NOW})
-        for (const char* name : {"libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5",
-                                 "/opt/rocm/lib/libamdhip64.so"})
-            if (void* library = dlopen(name, mode))
-                return library;
-    throw Error(Status::incomplete,
-                "there is no GPU to run on: no HIP runtime (libamdhip64.so) is on the library path");
-}
+// HIP 6 rearranged hipDeviceProp_t, and exports the function that fills the new one under a new name. The offsets
+// are those of gcnArchName in hipDeviceProp_tR0600 (hip_runtime_api.h) and hipDeviceProp_tR0000 (hip_deprecated.h).
+constexpr const char* properties_since_hip_6 = "hipGetDevicePropertiesR0600";
+constexpr std::size_t architecture_offset_since_hip_6 = 1160;
+constexpr std::size_t architecture_offset_in_hip_5 = 396;
+constexpr std::size_t properties_room = 2048; ///< they take 1472 and 792 bytes
 
 HipRuntime load_runtime() {
-    void* library = open_runtime();
+    const HipLibrary library = open_hip_library();
     const auto bind = [&]<typename Function>(Function& function, const char* name) {
-        function = reinterpret_cast<Function>(dlsym(library, name));
+        function = reinterpret_cast<Function>(dlsym(library.handle, name));
         if (function == nullptr)
-            throw Error(Status::incomplete, fmt::format("the HIP runtime lacks {}", name));
+            throw Error(Status::incomplete, fmt::format("the HIP runtime {} lacks {}", library.path, name));
     };
-    HipRuntime hip{};
+    HipRuntime hip{.path = library.path};
+    const bool since_hip_6 = dlsym(library.handle, properties_since_hip_6) != nullptr;
+    bind(hip.device_properties, since_hip_6 ? properties_since_hip_6 : "hipGetDeviceProperties");
+    hip.architecture_offset = since_hip_6 ? architecture_offset_since_hip_6 : architecture_offset_in_hip_5;
     bind(hip.error_name, "hipGetErrorName");
     bind(hip.device_count, "hipGetDeviceCount");
     bind(hip.current_device, "hipGetDevice");
@@ -44,7 +47,11 @@ HipRuntime load_runtime() {
     bind(hip.elapsed_milliseconds, "hipEventElapsedTime");
 
     if (int devices = 0; hip.device_count(&devices) != hipSuccess || devices == 0)
-        throw Error(Status::incomplete, "there is no GPU to run on: the HIP runtime finds no AMD device");
+        throw Error(
+            Status::incomplete,
+            fmt::format(
+                "there is no GPU to run on: the HIP runtime {} finds no AMD device; set ROCM_PATH to use another",
+                hip.path));
     return hip;
 }
 
@@ -56,7 +63,15 @@ const HipRuntime& HipRuntime::get() {
 }
 
 void HipRuntime::fail(const char* doing, hipError_t error) const {
-    throw Error(Status::incomplete, fmt::format("HIP could not {}: {}", doing, error_name(error)));
+    throw Error(Status::incomplete, fmt::format("the HIP runtime {} could not {}: {}", path, doing, error_name(error)));
+}
+
+std::string HipRuntime::architecture() const {
+    int device = 0;
+    alignas(std::max_align_t) std::array<char, properties_room> properties{};
+    call("find the device", current_device, &device);
+    call("describe the device", device_properties, properties.data(), device);
+    return &properties[architecture_offset];
 }
 
 } // namespace gemmery

@@ -2,6 +2,8 @@
 
 #include <hip/hip_runtime_api.h>
 
+#include <string>
+
 namespace gemmery {
 
 /// The functions that we call, with the types that HIP's headers give them.
@@ -15,6 +17,14 @@ struct HipRuntime {
             fail(doing, error);
     }
     [[noreturn]] void fail(const char* doing, hipError_t error) const;
+
+    /// The current device's target id, such as "gfx950:sramecc+:xnack-".
+    std::string architecture() const;
+
+    std::string path; ///< of the library
+    /// hipGetDeviceProperties. Its struct depends on the runtime's version, which need not be that of our headers.
+    hipError_t (*device_properties)(void*, int);
+    std::size_t architecture_offset; ///< of gcnArchName in that struct
 
     decltype(&hipGetErrorName) error_name;
     decltype(&hipGetDeviceCount) device_count;

@@ -1,5 +1,6 @@
 #include <gemmery/launcher.hpp>
 
+#include "code_object.hpp"
 #include "hip_runtime.hpp"
 
 #include <algorithm>
@@ -14,20 +15,40 @@ void store(std::vector<std::byte>& arguments, const ArgumentSlot& slot, std::spa
     std::ranges::copy(value, arguments.begin() + slot.offset);
 }
 
+/// Sizes are the unsigned arguments. Each is tied to the grid and to the other sizes, which only `resolve` checks.
+void require_settable(const ArgumentSlot& slot, bool floating) {
+    using enum ArgumentType;
+    if (slot.type == u32 || slot.type == u64)
+        throw bad_input("{} is a size, not a scalar; for other sizes, make a Launcher of what `resolve` gives",
+                        slot.name);
+    if (slot.type != bytes && floating != (slot.type == f32 || slot.type == f64))
+        throw bad_input("argument {} takes {}", slot.name, floating ? "an integer" : "a floating-point number");
+}
+
+/// HIP gives hipErrorNoBinaryForGpu for any fault of a code object, so its error does not show a wrong chip.
+[[noreturn]] void explain_load_failure(const HipRuntime& hip, std::string_view code_object, hipError_t error) {
+    const std::string_view code = target_id_of(code_object);
+    const std::string device = hip.architecture();
+    if (!runs_on(code, device) && code.find("-generic") == std::string_view::npos)
+        throw Error(
+            Status::unregistered,
+            fmt::format("the GPU is not the chip that the kernel was compiled for: it is {}, and the code is for {}",
+                        device, code));
+    hip.fail("load the code object", error);
+}
+
 } // namespace
 
+std::string device_architecture() { return HipRuntime::get().architecture(); }
+
 DeviceModule::DeviceModule(std::string_view code_object) {
-    if (!code_object.starts_with("\177ELF"))
-        throw Error(Status::unregistered, "only a code object for an AMD GPU can be put on a device");
+    require_safe_to_load(code_object);
     const HipRuntime& hip = HipRuntime::get();
     // The runtime may go on reading the image for as long as the module is loaded.
     const auto image = std::make_shared<const std::string>(code_object);
     hipModule_t module = nullptr;
-    const hipError_t error = hip.load_module(&module, image->data());
-    if (error == hipErrorNoBinaryForGpu)
-        throw Error(Status::unregistered, "the GPU is not the chip that the kernel was compiled for");
-    if (error != hipSuccess)
-        hip.fail("load the code object", error);
+    if (const hipError_t error = hip.load_module(&module, image->data()); error != hipSuccess)
+        explain_load_failure(hip, code_object, error);
     module_.reset(module, [&hip, image](hipModule_t loaded) { static_cast<void>(hip.unload_module(loaded)); });
 }
 
@@ -57,11 +78,12 @@ Launcher& Launcher::bind(std::string_view buffer, const void* device_address) {
     return *this;
 }
 
-Launcher& Launcher::set_bytes(std::string_view argument, std::span<const std::byte> value) {
+Launcher& Launcher::set_bytes(std::string_view argument, std::span<const std::byte> value, bool floating) {
     bool found = false;
     for (Step& step : steps_)
         for (const Launch::Argument& candidate : step.launch.arguments)
             if (candidate.slot.type != ArgumentType::buffer && candidate.slot.name == argument) {
+                require_settable(candidate.slot, floating);
                 store(step.arguments, candidate.slot, value);
                 found = true;
             }

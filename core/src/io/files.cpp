@@ -6,7 +6,6 @@
 #include <deque>
 #include <filesystem>
 #include <memory>
-#include <optional>
 #include <random>
 #include <system_error>
 
@@ -60,14 +59,6 @@ bool is_read_only(const std::string& path) {
 Error conflict(const std::string& output, std::string_view role, const std::string& other) {
     return bad_input(Place{.file = output}, "this output is also {}{}; give it a name of its own", role,
                      other == output ? "" : fmt::format(" ({})", other));
-}
-
-bool is_recognised(const std::string& path, const FileGuard::IsOurs& is_ours) {
-    try {
-        return is_ours(read_file(path));
-    } catch (const Error&) {
-        return false;
-    }
 }
 
 /// New contents, written beside their file until `commit` renames them into place.
@@ -136,6 +127,15 @@ SourceFile read_file(const std::string& path, std::uint64_t limit) {
     return {path, std::move(contents)};
 }
 
+std::optional<SourceFile> read_if_ours(const std::string& path, const FileGuard::IsOurs& is_ours) {
+    try {
+        SourceFile file = read_file(path);
+        return is_ours(file) ? std::optional(std::move(file)) : std::nullopt;
+    } catch (const Error&) {
+        return std::nullopt;
+    }
+}
+
 void FileGuard::reads(const std::string& path) {
     const auto file = identity_of(path);
     if (!file)
@@ -161,7 +161,7 @@ void FileGuard::writes(const std::string& path) {
 
 void FileGuard::writes_unnamed(const std::string& path, const IsOurs& is_ours) {
     writes(path);
-    if (std::error_code absent; fs::is_regular_file(path, absent) && !is_recognised(path, is_ours))
+    if (std::error_code absent; fs::is_regular_file(path, absent) && !read_if_ours(path, is_ours))
         throw bad_input(
             Place{.file = path},
             "this file would be overwritten, and Gemmery did not write it; move it, or choose another output");

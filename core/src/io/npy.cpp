@@ -147,8 +147,9 @@ Npy parse_npy(SourceFile file) {
 }
 
 std::string to_bytes(const Npy& npy) {
+    // NumPy puts a comma before the closing brace. We leave it out, so that is_our_npy can tell the files apart.
     std::string text =
-        fmt::format("{{'descr': '{}{}{}', 'fortran_order': False, 'shape': ({}{}), }}", npy.item_bytes == 1 ? '|' : '<',
+        fmt::format("{{'descr': '{}{}{}', 'fortran_order': False, 'shape': ({}{})}}", npy.item_bytes == 1 ? '|' : '<',
                     npy.kind, npy.item_bytes, fmt::join(npy.shape, ", "), npy.shape.size() == 1 ? "," : "");
     constexpr std::size_t alignment = 64;
     text.append(alignment - 1 - (magic.size() + 4 + text.size()) % alignment, ' ').push_back('\n');
@@ -159,6 +160,8 @@ std::string to_bytes(const Npy& npy) {
         .append(text)
         .append(npy.data);
 }
+
+bool is_our_npy(const SourceFile& file) { return to_bytes(parse_npy(file)) == file.contents; }
 
 Array to_array(const Npy& npy) {
     Array array{

@@ -11,6 +11,8 @@
 namespace gemmery {
 namespace {
 
+constexpr std::string_view signature = "/* Made by Gemmery";
+
 bool is_letter_or_digit(unsigned char c) { return c < 128 && std::isalnum(c) != 0; }
 
 std::string identifier(std::string_view name) {
@@ -63,7 +65,7 @@ public:
         : prefix_(identifier(prefix)), program_(program), recipe_(recipe) {}
 
     std::string write(std::string_view target, std::string_view image) && {
-        line(R"(/* Made by Gemmery for {1}. It needs only C99.
+        line(R"({2} for {1}. It needs only C99.
 
    Load {0}_code_object, as with hipModuleLoadData. Then, if {0}_check accepts the sizes, make each
    launch in turn on one stream: look up its kernel, and pass its argument struct whole, as with
@@ -78,7 +80,7 @@ public:
 static inline int64_t {0}_min(int64_t a, int64_t b) {{ return a < b ? a : b; }}
 static inline int64_t {0}_max(int64_t a, int64_t b) {{ return a > b ? a : b; }}
 static inline int64_t {0}_ceil_div(int64_t a, int64_t b) {{ return a / b + (a % b > 0); }})",
-             prefix_, identifier(target));
+             prefix_, identifier(target), signature);
         write_sizes();
         write_operands();
         write_check();
@@ -167,12 +169,6 @@ private:
             if (value.kind() != Formula::Kind::constant)
                 refuse(fmt::format("{} > {}", expression(value), expression(most)), reason);
         };
-        // Plain sizes come first, so that the products after them cannot overflow.
-        for (const LaunchRecipe::Step& step : recipe_.steps)
-            for (const auto& [slot, source, formula] : step.arguments)
-                if (source.empty() && slot.size == 4 && formula.kind() == Formula::Kind::variable)
-                    at_most(formula, slot.type == ArgumentType::i32 ? INT32_MAX : UINT32_MAX,
-                            slot.name + " does not fit in 32 bits");
         for (const LaunchRecipe::Limit& limit : recipe_.limits)
             at_most(limit.value, limit.most, limit.reason);
         for (const LaunchRecipe::Step& step : recipe_.steps) {
@@ -248,6 +244,11 @@ private:
 std::string c_header(std::string_view prefix, std::string_view target, const Program& program,
                      const LaunchRecipe& recipe, std::string_view image) {
     return HeaderWriter(prefix, program, recipe).write(target, image);
+}
+
+bool is_our_header(const SourceFile& file) {
+    constexpr std::size_t byte_order_mark_size = 3;
+    return file.contents.find(signature) <= byte_order_mark_size;
 }
 
 } // namespace gemmery

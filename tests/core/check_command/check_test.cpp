@@ -155,6 +155,7 @@ TEST_SUITE("gfx950") {
         CHECK(fixed(inside + "ds_read_b32 v5, v0\nv_mov_b32 v2, v5\n", 1) ==
               inside + "ds_read_b32 v5, v0\ns_waitcnt lgkmcnt(0)\nv_mov_b32 v2, v5\n");
         CHECK(says(check(inside, fmt::format("--fix -o {} 2>&1", directory.path("out.s"))), "mend it by hand"));
+        CHECK(!std::filesystem::exists(directory.path("out.s")));
     }
 
     TEST_CASE_FIXTURE(Checking, "--fix never loses its input or moves a branch") {

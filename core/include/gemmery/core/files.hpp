@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -37,6 +38,9 @@ private:
     std::map<std::string, std::string> inputs_;
     std::map<std::string, std::string> outputs_;
 };
+
+/// Nothing if the file cannot be read, or is not ours.
+std::optional<SourceFile> read_if_ours(const std::string& path, const FileGuard::IsOurs& is_ours);
 
 struct OutputFile {
     std::string path;

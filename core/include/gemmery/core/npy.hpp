@@ -19,6 +19,8 @@ struct Npy {
 
 Npy parse_npy(SourceFile file);
 std::string to_bytes(const Npy& npy);
+/// Whether `to_bytes` wrote it, rather than NumPy. Throws if it is no .npy file.
+bool is_our_npy(const SourceFile& file);
 
 /// Numbers in row-major order.
 struct Array {

@@ -1,7 +1,7 @@
 #pragma once
 
-// Puts kernels on a HIP stream. The HIP runtime is the one that the process has loaded, or else the
-// one on the library path; without any, these throw an Error with Status::incomplete.
+// Puts kernels on a HIP stream. The HIP runtime is the one that the process has loaded, or else the user's ROCm,
+// as docs/launching.md says. Without a runtime or a device, these throw an Error with Status::incomplete.
 
 #include <gemmery/executor.hpp>
 #include <gemmery/launch.hpp>
@@ -19,10 +19,14 @@ struct ihipStream_t; ///< a hipStream_t points to one
 
 namespace gemmery {
 
+/// The current device's target id, such as "gfx950:sramecc+:xnack-", as Registry::target and Library::find take it.
+std::string device_architecture();
+
 /// A code object on the current device. Copies share it, and the last one unloads it.
 class DeviceModule {
 public:
-    /// Throws an Error with Status::unregistered if the device is another chip.
+    /// Throws an Error with Status::unregistered if the device is another chip, and with another status if
+    /// the code object does not load for any other reason.
     explicit DeviceModule(std::string_view code_object);
 
 private:
@@ -39,11 +43,11 @@ public:
     /// Points a tensor or a workspace at device memory, which the caller owns. A name that the kernels
     /// do not take, such as C when they never read it, is passed over.
     Launcher& bind(std::string_view buffer, const void* device_address);
-    /// Replaces a scalar argument, such as alpha. Its size must be that of the argument.
+    /// Replaces a scalar argument, such as alpha. Its type must be that of the argument. Sizes cannot be set.
     template <typename Scalar>
         requires std::is_arithmetic_v<Scalar>
     Launcher& set(std::string_view argument, Scalar value) {
-        return set_bytes(argument, std::as_bytes(std::span(&value, 1)));
+        return set_bytes(argument, std::as_bytes(std::span(&value, 1)), std::is_floating_point_v<Scalar>);
     }
 
     /// Queues every launch. It neither allocates nor waits. Throws if a buffer is not bound.
@@ -56,7 +60,7 @@ private:
         std::vector<std::byte> arguments;
     };
 
-    Launcher& set_bytes(std::string_view argument, std::span<const std::byte> value);
+    Launcher& set_bytes(std::string_view argument, std::span<const std::byte> value, bool floating);
 
     DeviceModule module_;
     std::vector<Step> steps_;

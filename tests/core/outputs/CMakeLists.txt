@@ -1,0 +1,1 @@
+gemmery_add_tests(outputs CLI TARGETS gfx950)
