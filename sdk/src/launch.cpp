@@ -53,7 +53,10 @@ std::vector<Launch> resolve(const LaunchRecipe& recipe, const Program& program) 
     const Sizes sizes = sizes_of(program);
     for (const LaunchRecipe::Limit& limit : recipe.limits)
         if (const std::int64_t value = limit.value.evaluate(sizes); value > limit.most)
-            throw bad_input("{} is {} but may be at most {}: {}", limit.value.text(), value, limit.most, limit.reason);
+            // Against 0, a formula only says whether its rule is broken, so its value would tell the user nothing.
+            throw limit.most == 0
+                ? bad_input("{}", limit.reason)
+                : bad_input("{} is {} but may be at most {}: {}", limit.value.text(), value, limit.most, limit.reason);
 
     std::vector<Launch> launches;
     for (const LaunchRecipe::Step& step : recipe.steps) {

@@ -39,7 +39,9 @@ int main(void) {
     my_gemm_sizes sizes = my_gemm_planned_sizes();
     sizes.M = -1;
     puts(my_gemm_check(&sizes));
-    sizes.M = sizes.lda = sizes.ldc = sizes.ldd = M;
+    sizes.M = M;
+    puts(my_gemm_check(&sizes));
+    sizes.lda = sizes.ldc = sizes.ldd = M;
     sizes.N = N;
     sizes.K = sizes.ldb = K;
     if (my_gemm_check(&sizes) != NULL || my_gemm_launch_count != 2)

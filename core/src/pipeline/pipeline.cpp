@@ -1,5 +1,7 @@
 #include <gemmery/core/pipeline.hpp>
 
+#include "launch/layout_limits.hpp"
+
 #include <gemmery/core/allocate.hpp>
 #include <gemmery/core/protect.hpp>
 #include <gemmery/core/schedule.hpp>
@@ -58,6 +60,9 @@ Compiled compile(const Target& target, const Program& program, std::span<const S
     compiled.plan = plan(target, program, settings);
     compiled.recipe = compiled.plan->launches();
     compiled.launches = resolve(compiled.recipe, program);
+    // These are for launches at other sizes. They go first, because the target's own limits assume them.
+    const std::vector<LaunchRecipe::Limit> layout = layout_limits(program);
+    compiled.recipe.limits.insert(compiled.recipe.limits.begin(), layout.begin(), layout.end());
     compiled.module = generate(target, *compiled.plan);
     return compiled;
 }

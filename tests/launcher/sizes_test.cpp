@@ -1,0 +1,101 @@
+// The header's check and `resolve` must take exactly the sizes that make_program does.
+
+#include <gemmery/core/c_header.hpp>
+#include <gemmery/core/gemm.hpp>
+#include <gemmery/core/pipeline.hpp>
+#include <support/errors.hpp>
+#include <support/support.hpp>
+
+#include <fmt/format.h>
+
+#include <random>
+#include <ranges>
+
+namespace gemmery {
+namespace {
+
+/// A user's edit of a program's sizes, which nothing has checked.
+Program resized(Program program, const Sizes& sizes) {
+    for (Tensor& tensor : program.tensors)
+        for (auto* group : {&tensor.shape, &tensor.strides})
+            for (Size& size : *group)
+                if (const auto found = sizes.find(size.name); found != sizes.end())
+                    size.value = found->second;
+    return program;
+}
+
+bool succeeds(const auto& action) { return test::error_of(action) == "(no error)"; }
+
+/// A 1 for each set of sizes that the header's check accepts, and a 0 for each other. An overflow is fatal.
+std::string header_verdicts(const Program& program, const LaunchRecipe& recipe, std::span<const Sizes> trials) {
+    std::string source = "#include \"k.h\"\n#include <stdio.h>\nstatic const k_sizes trials[] = {\n";
+    for (const Sizes& sizes : trials)
+        source += fmt::format("{{{}}},\n", fmt::join(sizes | std::views::values, ", "));
+    source += "};\nint main(void) {\nfor (size_t i = 0; i < sizeof trials / sizeof *trials; ++i)\n"
+              "putchar(k_check(&trials[i]) ? '0' : '1');\n}\n";
+    const test::ScratchDirectory directory;
+    directory.write("k.h", c_header("k", "any", program, recipe, "image"));
+    directory.write("main.c", source);
+    return test::shell(fmt::format("cd {} && cc -ftrapv main.c 2>&1 && ./a.out", directory.path())).output;
+}
+
+/// Mostly a little more or less than would be packed, and sometimes far too much.
+Sizes draw_sizes(GemmProblem& problem, std::mt19937& random) {
+    const auto one_of = [&](std::initializer_list<std::int64_t> values) {
+        return values.begin()[random() % values.size()];
+    };
+    problem.m = one_of({1, 4, 6});
+    problem.n = one_of({1, 2, 4});
+    problem.k = one_of({2, 4, 6});
+    problem.batch = one_of({1, 2, 3});
+    Sizes sizes = sizes_of(make_program(problem));
+    for (int edits = 0; edits < 2; ++edits) {
+        const auto [matrix, name] =
+            std::array{std::pair(&problem.a, "a"), std::pair(&problem.b, "b"), std::pair(&problem.c, "c"),
+                       std::pair(&problem.d, "d"), std::pair(&problem.d, "d")}[random() % 5];
+        std::int64_t& leading = sizes.at(fmt::format("ld{}", name));
+        std::int64_t& stride = sizes.at(fmt::format("stride_{}", name));
+        matrix->leading_stride = leading = one_of({leading, leading, 0, 3, 5, 8, 12, 18, std::int64_t{1} << 55});
+        matrix->batch_stride = stride = one_of({stride, stride - 1, 0, -1, 4, 6, 64, std::int64_t{1} << 55, INT64_MAX});
+    }
+    return sizes;
+}
+
+} // namespace
+
+TEST_SUITE("gfx950") {
+    TEST_CASE("a launch at other sizes is refused exactly when a GEMM of those sizes is") {
+        std::mt19937 random(1);
+        for (const char* flags : {"-r f16", "-r f16 --transA T --transB T", "--a_type f4 --b_type f4 --transA T"}) {
+            CAPTURE(flags);
+            const GemmProblem planned = parse_gemm(fmt::format("-m 64 -n 64 -k 128 {}", flags));
+            const Program program = make_program(planned);
+            const LaunchRecipe recipe = compile(test::target(), program).recipe;
+            std::vector<Sizes> trials;
+            std::string expected;
+            std::string resolved;
+            while (trials.size() < 2000) {
+                GemmProblem problem = planned;
+                const Sizes& sizes = trials.emplace_back(draw_sizes(problem, random));
+                expected += succeeds([&] { make_program(problem); }) ? '1' : '0';
+                resolved += succeeds([&] { resolve(recipe, resized(program, sizes)); }) ? '1' : '0';
+            }
+            CHECK(std::ranges::count(expected, '1') > 100);
+            CHECK(std::ranges::count(expected, '0') > 100);
+            CHECK(resolved == expected);
+            CHECK(header_verdicts(program, recipe, trials) == expected);
+        }
+    }
+
+    TEST_CASE("the number of MX scales must follow K") {
+        const std::string flags = "-m 64 -n 64 --a_type f8 --b_type f8 --transA T --scaleA 3 --scaleB 3 -k ";
+        const Program program = make_program(parse_gemm(flags + "256"));
+        const LaunchRecipe recipe = compile(test::target(), program).recipe;
+        const Program stale = resized(program, {{"K", 128}});
+        CHECK_REFUSED(resolve(recipe, stale), "scale_k must be K / 32, rounded up");
+        const std::array trials{sizes_of(stale), sizes_of(make_program(parse_gemm(flags + "100")))};
+        CHECK(header_verdicts(program, recipe, trials) == "01");
+    }
+}
+
+} // namespace gemmery
