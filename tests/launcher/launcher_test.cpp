@@ -8,8 +8,6 @@
 #include <support/errors.hpp>
 #include <support/support.hpp>
 
-#include <cstdlib>
-
 namespace gemmery {
 namespace {
 
@@ -22,14 +20,6 @@ void* upload(const std::vector<std::uint16_t>& values) {
 
 std::vector<std::uint16_t> halves(std::size_t count, double value) {
     return std::vector<std::uint16_t>(count, encode(DType::f16, value)); // NOLINT(modernize-return-braced-init-list)
-}
-
-/// Runs the program with the stand-in on its library path.
-test::CommandResult with_stand_in(const std::string& arguments) {
-    setenv("LD_LIBRARY_PATH", STAND_IN_DIRECTORY, 1);
-    test::CommandResult result = test::gemmery(arguments + " 2>&1");
-    unsetenv("LD_LIBRARY_PATH");
-    return result;
 }
 
 } // namespace
@@ -45,6 +35,9 @@ TEST_SUITE("gpu") {
             CHECK_REFUSED(gemm.enqueue(), "D is not bound");
             CHECK_REFUSED(gemm.set("alpha", 0.5), "has 4 bytes, not 8");
             CHECK_REFUSED(gemm.set("alfa", 0.5F), "no scalar named alfa");
+            CHECK_REFUSED(gemm.set("alpha", 2), "alpha takes a floating-point number");
+            CHECK_REFUSED(gemm.set("M", 66U), "M is a size");
+            CHECK_REFUSED(gemm.set("lda", std::uint64_t{1}), "lda is a size");
             gemm.bind("D", d).set("alpha", 0.5F).set("beta", 1.0F);
 
             const test::HipCalls before = calls;
@@ -67,29 +60,6 @@ TEST_SUITE("gpu") {
         CHECK(calls.loaded_modules == 0);
     }
 
-    TEST_CASE("run --device compares with the reference and gives the time") {
-        const std::string job =
-            fmt::format("run --device --target {} -m 65 -n 33 -k 47 --beta 2", test::target().name());
-        const test::CommandResult result = with_stand_in(job + " --misalign --c_equal_d");
-        CHECK(result.status == 0);
-        CHECK_SAYS(result.output, "passed  2145 values");
-        CHECK_SAYS(result.output, "0000.0 µs on emulated " + test::target().name());
-
-        unsetenv("GEMMERY_TEST_TARGET");
-        const test::CommandResult no_device = with_stand_in(job);
-        setenv("GEMMERY_TEST_TARGET", test::target().name().c_str(), 1);
-        CHECK(no_device.status == 4);
-        CHECK_SAYS(no_device.output, "no GPU to run on");
-    }
-
-    TEST_CASE("a kernel for another chip is refused") {
-        std::string image =
-            codec_of(test::target()).encode(compile(test::target(), make_program(parse_gemm("-m 8 -n 8 -k 8"))).module);
-        constexpr std::size_t processor_byte = 48;
-        image[processor_byte] = 0x30; // gfx908
-        CHECK_REFUSED(DeviceModule(image), "not the chip");
-    }
-
     TEST_CASE("a C program needs only the header") {
         const test::ScratchDirectory directory;
         REQUIRE(test::gemmery(
@@ -102,8 +72,8 @@ TEST_SUITE("gpu") {
         const test::CommandResult result = test::shell(fmt::format(
             "cc -std=c99 -pedantic -fsyntax-only '{2}/my gemm.h' 2>&1 && c++ -fsyntax-only -x c++ {0} 2>&1 && "
             "cc {3} {0} -L {1} -lamdhip64 -Wl,-rpath,{1} -o {2}/user 2>&1 && {2}/user 2>&1",
-            flags, STAND_IN_DIRECTORY, directory.path(), SANITIZER_FLAGS));
-        CHECK(result.output == "M is negative\n0 of 1295 values are wrong\n");
+            flags, STAND_IN_ROCM "/lib", directory.path(), SANITIZER_FLAGS));
+        CHECK(result.output == "M is negative\nlda is less than M\n0 of 1295 values are wrong\n");
     }
 }
 

@@ -3,7 +3,7 @@
 // LLVM's assembler and linker as outside judges of what we write.
 
 #include <gemmery/amdgpu/gpu_target.hpp>
-#include <support/support.hpp>
+#include <support/binary_tools.hpp>
 
 #include <elf.h>
 
@@ -29,17 +29,6 @@ inline std::string link_with_llvm(const Target& gpu, const std::string& assembly
                     directory.write("kernel.s", assembly), chip.processor.substr(0, colon), features));
     REQUIRE_MESSAGE((result.status == 0 && result.output.empty()), result.output.substr(0, 2000));
     return read_file(directory.path("kernel.s.hsaco"));
-}
-
-/// LLVM's binary tools must read, copy and strip the code object in this file without a warning.
-inline void check_with_binary_tools(const std::string& path) {
-    const ScratchDirectory directory;
-    const CommandResult result =
-        shell(fmt::format("(llvm-readelf-22 --all '{0}' > '{1}' && llvm-objcopy-22 '{0}' '{1}' && "
-                          "llvm-strip-22 '{0}' -o '{1}') 2>&1",
-                          path, directory.path("output")));
-    CHECK(result.status == 0);
-    CHECK(result.output == "");
 }
 
 /// The ELF header without its section table, and all bytes up to the end of the last segment.

@@ -1,26 +1,25 @@
 #include "hip.hpp"
 
+#include "loader.hpp"
+
 #include <gemmery/core/pipeline.hpp>
 #include <gemmery/core/registry.hpp>
-
-#include <elf.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <list>
+#include <map>
 
 using namespace gemmery;
 
 struct ihipModuleSymbol_t {
     const SourceFile* image;
-    const Kernel* kernel;
+    stand_in::Function kernel;
 };
 
 struct ihipModule_t {
     SourceFile image;
-    Module module;
-    std::list<ihipModuleSymbol_t> functions;
+    std::map<std::string, ihipModuleSymbol_t> functions;
 };
 
 struct ihipEvent_t {
@@ -32,7 +31,10 @@ namespace {
 /// Long enough that a caller who times launches is soon done.
 constexpr float milliseconds_per_launch = 60;
 
-const char* chip() { return std::getenv("GEMMERY_TEST_TARGET"); }
+const char* chip() {
+    const char* name = std::getenv("GEMMERY_TEST_TARGET");
+    return name != nullptr && *name != '\0' ? name : nullptr;
+}
 
 struct Device {
     Registry registry;
@@ -53,6 +55,23 @@ std::byte* host_view(const void* pointer, std::size_t size) {
     return &buffer->bytes()[address - buffer->address()];
 }
 
+/// The checks of hipamd/src/hip_module.cpp, and that of LDS in rocclr/device/rocm/rocvirtual.cpp.
+hipError_t validate(const stand_in::Function& kernel, const Launch& launch) {
+    constexpr std::array<std::uint64_t, 3> most_workgroups{INT32_MAX, 65536, 65536};
+    constexpr std::uint64_t most_threads = 1024;
+    std::uint64_t threads = 1;
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+        const std::uint64_t work_items = std::uint64_t{launch.grid[axis]} * launch.block[axis];
+        threads *= launch.block[axis];
+        if (work_items == 0 || work_items > UINT32_MAX || launch.grid[axis] > most_workgroups[axis] ||
+            threads > most_threads)
+            return hipErrorInvalidValue;
+    }
+    if (std::uint64_t{kernel.lds_bytes} + launch.dynamic_shared_bytes > stand_in::chip_named(chip()).lds_bytes)
+        return hipErrorInvalidValue;
+    return threads <= kernel.max_threads ? hipSuccess : hipErrorLaunchFailure;
+}
+
 } // namespace
 
 test::HipCalls& test::hip_calls() {
@@ -61,7 +80,11 @@ test::HipCalls& test::hip_calls() {
 }
 
 const char* hipGetErrorName(hipError_t error) {
-    return error == hipErrorLaunchFailure ? "hipErrorLaunchFailure" : "hipErrorInvalidValue";
+    switch (error) {
+    case hipErrorLaunchFailure: return "hipErrorLaunchFailure";
+    case hipErrorNoBinaryForGpu: return "hipErrorNoBinaryForGpu";
+    default: return "hipErrorInvalidValue";
+    }
 }
 
 hipError_t hipGetDeviceCount(int* count) {
@@ -79,14 +102,25 @@ hipError_t hipDeviceGetName(char* name, int size, hipDevice_t /*device*/) {
     return hipSuccess;
 }
 
+/// The installed headers decide the struct's layout, and with it the name that this is exported under.
+hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int /*device*/) {
+    std::memset(static_cast<void*>(properties), '?', sizeof *properties);
+    std::snprintf(properties->gcnArchName, sizeof properties->gcnArchName, "%s",
+                  stand_in::chip_named(chip()).target_id().c_str());
+    return hipSuccess;
+}
+
 hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
-    Elf64_Ehdr header{};
-    std::memcpy(&header, image, sizeof header);
-    SourceFile file{"image", {static_cast<const char*>(image), header.e_shoff + header.e_shnum * sizeof(Elf64_Shdr)}};
-    if (device().registry.identify(file) != chip())
-        return hipErrorNoBinaryForGpu;
-    Module read = codec_of(*device().target).read(file, {});
-    *module = new ihipModule_t{std::move(file), std::move(read)};
+    stand_in::Program program;
+    try {
+        program = stand_in::load(image, stand_in::chip_named(chip()));
+    } catch (const std::exception& refusal) {
+        test::hip_calls().last_refusal = refusal.what();
+        return hipErrorNoBinaryForGpu; // as the real one says for a damaged file too
+    }
+    *module = new ihipModule_t{{"image", std::move(program.file)}};
+    for (const auto& [name, kernel] : program.functions)
+        (*module)->functions[name] = {&(*module)->image, kernel};
     ++test::hip_calls().loaded_modules;
     return hipSuccess;
 }
@@ -98,10 +132,10 @@ hipError_t hipModuleUnload(hipModule_t module) {
 }
 
 hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t module, const char* name) {
-    const auto kernel = std::ranges::find(module->module.kernels, name, &Kernel::name);
-    if (kernel == module->module.kernels.end())
+    const auto found = module->functions.find(name);
+    if (found == module->functions.end())
         return hipErrorNotFound;
-    *function = &module->functions.emplace_back(ihipModuleSymbol_t{&module->image, &*kernel});
+    *function = &found->second;
     return hipSuccess;
 }
 
@@ -109,18 +143,19 @@ hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t module, con
 hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                                  unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                                  hipStream_t stream, void** parameters, void** extra) {
-    if (parameters != nullptr || extra[0] != HIP_LAUNCH_PARAM_BUFFER_POINTER ||
-        extra[2] != HIP_LAUNCH_PARAM_BUFFER_SIZE || extra[4] != HIP_LAUNCH_PARAM_END || grid_x * grid_y * grid_z == 0 ||
-        block_x * block_y * block_z > function->kernel->threads)
+    Launch launch{function->kernel.name, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes};
+    if (const hipError_t error = validate(function->kernel, launch); error != hipSuccess)
+        return error;
+    if (parameters != nullptr || extra == nullptr || extra[0] != HIP_LAUNCH_PARAM_BUFFER_POINTER ||
+        extra[2] != HIP_LAUNCH_PARAM_BUFFER_SIZE || extra[4] != HIP_LAUNCH_PARAM_END)
         return hipErrorInvalidValue;
     // Like the real runtime, it knows the arguments only from the code object's metadata.
     const std::span block(static_cast<const std::byte*>(extra[1]), *static_cast<const std::size_t*>(extra[3]));
-    Launch launch{function->kernel->name, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes};
-    for (ArgumentSlot slot : function->kernel->arguments) {
-        if (slot.offset + slot.size > block.size())
+    for (const auto& [offset, size] : function->kernel.arguments) {
+        if (offset + size > block.size())
             return hipErrorInvalidValue;
-        slot.type = ArgumentType::bytes;
-        launch.arguments.push_back({slot, "", {&block[slot.offset], &block[slot.offset] + slot.size}});
+        launch.arguments.push_back(
+            {{"", ArgumentType::bytes, offset, size}, "", {&block[offset], &block[offset] + size}});
     }
     ++test::hip_calls().launches;
     test::hip_calls().last_stream = stream;

@@ -5,6 +5,8 @@
 
 #include <hip/hip_runtime_api.h>
 
+#include <string>
+
 namespace gemmery::test {
 
 struct HipCalls {
@@ -12,6 +14,7 @@ struct HipCalls {
     int waits = 0; ///< copies too
     int launches = 0;
     int loaded_modules = 0;
+    std::string last_refusal; ///< why a code object did not load
     hipStream_t last_stream = nullptr;
 };
 
