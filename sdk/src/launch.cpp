@@ -2,12 +2,42 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <utility>
 
 namespace gemmery {
 namespace {
 
 static_assert(std::endian::native == std::endian::little);
+
+/// With its space, no size of a program has this name.
+constexpr const char* fingerprint_name = "program fingerprint";
+
+/// A hash of all that a kernel has built in. It is not stable between builds, so it is never stored.
+std::int64_t fingerprint(const Program& program) {
+    constexpr std::uint64_t multiplier = 0x100'0000'01b3; // FNV's
+    std::uint64_t hash = 0;
+    const auto add = [&]<typename... Parts>(const Parts&... parts) {
+        ((hash = std::rotl(hash ^ std::hash<Parts>{}(parts), 5) * multiplier), ...);
+    };
+    for (const Tensor& tensor : program.tensors) {
+        add(tensor.kind);
+        if (tensor.kind == Tensor::Kind::constant)
+            add(tensor.dtype, tensor.value);
+        if (tensor.kind == Tensor::Kind::scalar || tensor.in_memory())
+            add(tensor.dtype, tensor.name);
+        if (tensor.in_memory())
+            for (const auto* sizes : {&tensor.shape, &tensor.strides})
+                for (const Size& size : *sizes)
+                    add(size.name, size.name.empty() ? size.value : 0);
+    }
+    for (const Op& op : program.ops) {
+        add(op.kind, op.a, op.b, op.transpose_a, op.transpose_b, op.block_scales_a, op.block_scales_b);
+        if (op.kind == OpKind::cast)
+            add(program[op.out].dtype);
+    }
+    return static_cast<std::int64_t>(hash >> 2); // so that a difference of two cannot overflow
+}
 
 template <typename Integer> Integer narrow(std::int64_t value, std::string_view what) {
     if (!std::in_range<Integer>(value))
@@ -49,8 +79,16 @@ Launch::Argument resolve(const LaunchRecipe::Argument& argument, const Program& 
 
 } // namespace
 
+LaunchRecipe::Limit same_program(const Program& program) {
+    const Formula given = Size{.name = fingerprint_name};
+    const Formula planned = fingerprint(program);
+    return {max(given - planned, planned - given), 0,
+            "the kernels were compiled for another program; only its named sizes and its scalars may differ"};
+}
+
 std::vector<Launch> resolve(const LaunchRecipe& recipe, const Program& program) {
-    const Sizes sizes = sizes_of(program);
+    Sizes sizes = sizes_of(program);
+    sizes.emplace(fingerprint_name, fingerprint(program));
     for (const LaunchRecipe::Limit& limit : recipe.limits)
         if (const std::int64_t value = limit.value.evaluate(sizes); value > limit.most)
             // Against 0, a formula only says whether its rule is broken, so its value would tell the user nothing.

@@ -73,13 +73,15 @@ TEST_SUITE("gpu") {
         directory.write("embedded.c",
                         "#include \"k.h\"\n#include <stdio.h>\n"
                         "int main(void) { return !fwrite(k_code_object, sizeof k_code_object, 1, stdout); }");
-        REQUIRE(
-            test::shell(fmt::format("cd {0} && '{1}' compile --target {2} {3} -o gemm.hsaco && "
-                                    "'{1}' compile --target {2} {3} --set GlobalSplitU=2 -o k.h && "
-                                    "cc embedded.c && ./a.out > embedded.hsaco && "
-                                    "'{1}' library log --target {2} -o library",
-                                    directory.path(), test::program_path(), test::target().name(), "-m 8 -n 8 -k 4096"))
-                .status == 0);
+        REQUIRE(test::shell(
+                    fmt::format("cd {0} && '{1}' compile --target {2} {3} -o gemm.hsaco && "
+                                "'{1}' compile --target {2} {3} --set GlobalSplitU=2 -o k.h && "
+                                "cc embedded.c && ./a.out > embedded.hsaco && "
+                                "'{1}' compile --target {2} {3} -o text.s && "
+                                "clang-22 -target amdgcn-amd-amdhsa -mcpu={2} -nogpulib text.s -o assembled.hsaco && "
+                                "'{1}' library log --target {2} -o library",
+                                directory.path(), test::program_path(), test::target().name(), "-m 8 -n 8 -k 4096"))
+                    .status == 0);
         int count = 0;
         for (const std::filesystem::path& file : std::filesystem::recursive_directory_iterator(directory.path()))
             if (file.extension() == ".hsaco") {
@@ -88,7 +90,7 @@ TEST_SUITE("gpu") {
                 CHECK(refusal_of(test::read_file(file)) == "");
                 ++count;
             }
-        CHECK(count == 3);
+        CHECK(count == 4);
     }
 
     TEST_CASE("the stand-in refuses each kind of damage") {

@@ -1,5 +1,6 @@
 // The header's check and `resolve` must take exactly the sizes that make_program does.
 
+#include <gemmery/builder.hpp>
 #include <gemmery/core/c_header.hpp>
 #include <gemmery/core/gemm.hpp>
 #include <gemmery/core/pipeline.hpp>
@@ -85,6 +86,24 @@ TEST_SUITE("gfx950") {
             CHECK(resolved == expected);
             CHECK(header_verdicts(program, recipe, trials) == expected);
         }
+    }
+
+    TEST_CASE("a recipe takes other sizes and scalars, but no other program") {
+        const auto gemm = [](const std::string& flags) { return make_program(parse_gemm("-m 8 -n 8 " + flags)); };
+        const LaunchRecipe recipe = compile(test::target(), gemm("-k 8")).recipe;
+        CHECK(succeeds([&] { resolve(recipe, gemm("-k 80 --batch_count 3 --alpha 0 --beta 2 --lda 9")); }));
+        for (const char* flags : {"--transA T", "-r bf16", "--activation_type relu"})
+            CHECK_REFUSED(resolve(recipe, gemm(flags)), "compiled for another program");
+
+        const auto scaled = [](std::int64_t rows, double factor) {
+            ProgramBuilder program("scaled");
+            program.output(program.mul(program.input("x", {rows, 64}, DType::f16), factor), "y", DType::f16);
+            return program.build();
+        };
+        const LaunchRecipe fixed = compile(test::target(), scaled(16, 2)).recipe;
+        CHECK(succeeds([&] { resolve(fixed, scaled(16, 2)); }));
+        CHECK_REFUSED(resolve(fixed, scaled(32, 2)), "compiled for another program");
+        CHECK_REFUSED(resolve(fixed, scaled(16, 3)), "compiled for another program");
     }
 
     TEST_CASE("the number of MX scales must follow K") {

@@ -169,8 +169,11 @@ private:
             if (value.kind() != Formula::Kind::constant)
                 refuse(fmt::format("{} > {}", expression(value), expression(most)), reason);
         };
+        // A header has its program built in, so its user cannot pass another.
+        const std::string another_program = same_program(program_).reason;
         for (const LaunchRecipe::Limit& limit : recipe_.limits)
-            at_most(limit.value, limit.most, limit.reason);
+            if (limit.reason != another_program)
+                at_most(limit.value, limit.most, limit.reason);
         for (const LaunchRecipe::Step& step : recipe_.steps) {
             for (const auto& [slot, source, formula] : step.arguments)
                 if (source.empty() && slot.size == 4)

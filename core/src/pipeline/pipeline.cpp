@@ -61,8 +61,9 @@ Compiled compile(const Target& target, const Program& program, std::span<const S
     compiled.recipe = compiled.plan->launches();
     compiled.launches = resolve(compiled.recipe, program);
     // These are for launches at other sizes. They go first, because the target's own limits assume them.
-    const std::vector<LaunchRecipe::Limit> layout = layout_limits(program);
-    compiled.recipe.limits.insert(compiled.recipe.limits.begin(), layout.begin(), layout.end());
+    std::vector<LaunchRecipe::Limit> general = layout_limits(program);
+    general.insert(general.begin(), same_program(program));
+    compiled.recipe.limits.insert(compiled.recipe.limits.begin(), general.begin(), general.end());
     compiled.module = generate(target, *compiled.plan);
     return compiled;
 }

@@ -68,6 +68,10 @@ struct Launch {
     std::vector<Argument> arguments;
 };
 
+/// A limit that holds only for `program`, though with any values of its named sizes and scalars. Its formula
+/// reads a fingerprint of the types, layouts, fixed sizes and operations, which only `resolve` provides.
+LaunchRecipe::Limit same_program(const Program& program);
+
 /// The launches for the sizes and scalars of `program`. Throws if they pass a limit of the recipe,
 /// or a value does not fit its slot.
 std::vector<Launch> resolve(const LaunchRecipe& recipe, const Program& program);
