@@ -4,7 +4,6 @@
 #include <gemmery/text.hpp>
 
 #include <algorithm>
-#include <cstring>
 
 #include <elf.h>
 
@@ -19,7 +18,7 @@ std::string_view part_of(std::string_view file, std::uint64_t offset, std::uint6
 
 template <typename Record> Record record_at(std::string_view table, std::uint64_t index) {
     Record record{};
-    std::memcpy(&record, part_of(table, index * sizeof record, sizeof record).data(), sizeof record);
+    part_of(table, index * sizeof record, sizeof record).copy(reinterpret_cast<char*>(&record), sizeof record);
     return record;
 }
 
