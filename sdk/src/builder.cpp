@@ -1,6 +1,7 @@
 #include <gemmery/builder.hpp>
 
 #include "shapes.hpp"
+#include "types.hpp"
 
 #include <gemmery/text.hpp>
 
@@ -97,7 +98,7 @@ TensorId ProgramBuilder::output(Id result, std::string name, DType type, Site si
 
 TensorId ProgramBuilder::output(Id id, Tensor tensor) {
     Tensor& stored = result(id, tensor.place);
-    const Op& producer = *std::ranges::find(program_.ops, id, &Op::out);
+    const Op& producer = *program_.producer(id);
     if (!std::ranges::equal(stored.shape, tensor.shape, {}, &Size::value, &Size::value))
         throw bad_input(producer.place, "{}: its result is {}, but the output '{}' is {}", name_of(producer.kind),
                         to_string(shape_of(stored)), tensor.name, to_string(shape_of(tensor)));
@@ -161,6 +162,7 @@ Program ProgramBuilder::build() const& { return ProgramBuilder(*this).build(); }
 Program ProgramBuilder::build() && {
     if (std::ranges::count(program_.tensors, Tensor::Kind::output, &Tensor::kind) == 0)
         throw bad_input(place_, "program '{}' has no output", program_.name);
+    settle_integer_types(program_);
     return std::move(program_);
 }
 

@@ -1,8 +1,17 @@
 #include <gemmery/program.hpp>
 
+#include "types.hpp"
+
 #include <algorithm>
 
 namespace gemmery {
+namespace {
+
+bool is_unrounded(const Tensor& tensor) {
+    return tensor.kind == Tensor::Kind::intermediate && tensor.dtype == DType::f32;
+}
+
+} // namespace
 
 std::uint64_t Tensor::bytes() const {
     if (std::ranges::any_of(shape, [](const Size& extent) { return extent.value == 0; }))
@@ -25,21 +34,46 @@ std::string_view name_of(OpKind kind) {
     return names[static_cast<std::size_t>(kind)];
 }
 
+bool gives_fractions(OpKind kind) {
+    using enum OpKind;
+    return kind == div || kind == exp || kind == gelu || kind == silu || kind == softmax;
+}
+
+const Op* Program::producer(TensorId id) const {
+    const auto op = std::ranges::find(ops, id, &Op::out);
+    return op == ops.end() ? nullptr : &*op;
+}
+
 DType Program::compute_type(const Op& op) const {
-    const auto [a, b] = op.kind == OpKind::gemm ? product_types(op)
-                                                : std::array{(*this)[op.a].dtype, (*this)[op.b.value_or(op.a)].dtype};
-    if (a == DType::f64 || b == DType::f64)
-        return DType::f64;
-    const bool fractional = op.kind == OpKind::div || op.kind == OpKind::exp || op.kind == OpKind::gelu ||
-                            op.kind == OpKind::silu || op.kind == OpKind::softmax;
-    return is_integer(a) && is_integer(b) && !fractional ? DType::i32 : DType::f32;
+    const DType type = operand_type(*this, op);
+    return type == DType::i32 && can_wrap(op.kind) && !is_integer((*this)[op.out].dtype) ? DType::f32 : type;
 }
 
 std::array<DType, 2> Program::product_types(const Op& op) const {
     const Tensor& a = (*this)[op.a];
     const Tensor& b = (*this)[op.b.value()];
-    const auto adapts = [](const Tensor& t) { return t.kind == Tensor::Kind::intermediate && t.dtype == DType::f32; };
-    return {adapts(a) ? b.dtype : a.dtype, adapts(b) ? a.dtype : b.dtype};
+    if (is_unrounded(a) == is_unrounded(b))
+        return {a.dtype, b.dtype};
+    const DType other = is_unrounded(a) ? b.dtype : a.dtype;
+    // bf16 holds every value of 8 bits or fewer exactly, and has the range of f32.
+    const DType both = bits_of(other) <= 8 ? DType::bf16 : is_integer(other) ? DType::f32 : other;
+    return {both, both};
+}
+
+std::optional<DType> Program::exponentials_type(const Op& product, int factor) const {
+    const TensorId weights = factor == 0 ? product.a : product.b.value();
+    const bool rows_along_k = factor == 0 ? !product.transpose_a : product.transpose_b;
+    if (!is_unrounded((*this)[weights]) || producer(weights)->kind != OpKind::softmax || !rows_along_k ||
+        product.block_scales_a || product.block_scales_b)
+        return std::nullopt;
+    // Always the format with three mantissa bits, since exponentials need precision more than range.
+    switch ((*this)[factor == 0 ? *product.b : product.a].dtype) {
+    case DType::f8:
+    case DType::bf8: return DType::f8;
+    case DType::f8_fnuz:
+    case DType::bf8_fnuz: return DType::f8_fnuz;
+    default: return std::nullopt;
+    }
 }
 
 } // namespace gemmery

@@ -1,5 +1,7 @@
 #include "shapes.hpp"
 
+#include "types.hpp"
+
 #include <gemmery/builder.hpp>
 
 #include <fmt/format.h>
@@ -46,9 +48,9 @@ std::array<Size, 3> product_shape(const Program& program, const Op& op) {
         if (operand->rank < 2)
             throw fault(op, "{} is not a matrix", describe(*operand));
     const auto [type_a, type_b] = program.product_types(op);
-    if (is_integer(type_a) != is_integer(type_b) || type_a == DType::e8m0 || type_b == DType::e8m0)
-        throw fault(op, "cannot multiply '{}' of {} by '{}' of {}; cast one of them", a.name, name_of(type_a), b.name,
-                    name_of(type_b));
+    if (is_integer(type_a) != is_integer(type_b) || a.dtype == DType::e8m0 || b.dtype == DType::e8m0)
+        throw fault(op, "cannot multiply '{}' of {} by '{}' of {}; cast one of them", a.name, name_of(a.dtype), b.name,
+                    name_of(b.dtype));
 
     const auto rows = [](const Tensor& t, bool transposed) { return t.shape[transposed ? column_axis : row_axis]; };
     const Size m = rows(a, op.transpose_a);
@@ -138,7 +140,7 @@ Tensor result_of(const Program& program, const Op& op) {
     if (op.kind == OpKind::scale && !is_number(b))
         throw fault(op, "b must be a number, but {} is a tensor", describe(b));
 
-    Tensor result{.dtype = program.compute_type(op), .rank = std::max(a.rank, b.rank), .place = op.place};
+    Tensor result{.dtype = operand_type(program, op), .rank = std::max(a.rank, b.rank), .place = op.place};
     if (op.kind == OpKind::gemm)
         result.shape = product_shape(program, op);
     else

@@ -27,6 +27,35 @@ TEST_CASE("integers stay integers until a fraction enters") {
     CHECK(builder[builder.gelu(x)].dtype == f32);
 }
 
+TEST_CASE("integers that could wrap compute in f32, unless they are stored as integers or feed a product") {
+    ProgramBuilder builder("p");
+    const TensorId x = builder.input("x", {4, 4}, i8);
+    const TensorId to_float = builder.mul(x, 3);
+    const TensorId to_integer = builder.mul(x, 3);
+    const TensorId to_product = builder.mul(x, 3);
+    const TensorId sum = builder.dot(to_product, x);
+    builder.output(builder.relu(to_float), "a", f32);
+    builder.output(builder.relu(to_integer), "b", i32);
+    builder.output(builder.add(sum, 1), "c", f32);
+    const Program program = builder.build();
+    CHECK(program[to_float].dtype == f32);
+    CHECK(program[to_integer].dtype == i32);
+    CHECK(program[to_product].dtype == i32);
+    CHECK(program[sum].dtype == i32);
+    CHECK(program.compute_type(program.ops.back()) == f32);
+}
+
+TEST_CASE("a computed factor never enters a product in 8 bits or as an integer") {
+    for (const auto& [stored, expected] :
+         {std::pair(f16, f16), {f32, f32}, {f8, bf16}, {i8, bf16}, {f4, bf16}, {i32, f32}}) {
+        ProgramBuilder builder("p");
+        builder.output(builder.dot(builder.exp(builder.input("x", {4, 4}, f16)), builder.input("w", {4, 4}, stored)),
+                       "y", f32);
+        const Program program = builder.build();
+        CHECK(program.product_types(program.ops[1]) == std::array{expected, expected});
+    }
+}
+
 TEST_CASE("an error names the operation and the line that asked for it") {
     ProgramBuilder builder("p");
     const TensorId a = builder.input("a", {8, 16}, f16);

@@ -10,12 +10,12 @@ namespace {
 /// Computes each tensor when it is first needed, so that one which is scaled by zero is never read.
 class Evaluator {
 public:
-    Evaluator(Context& context, TensorId root, const Strip& strip, std::span<const Held> held)
+    Evaluator(Context& context, const Strip& strip, std::span<const Held> held)
         : context_(context), emit_(context.emit), flow_(context.flow), strip_(strip), held_(held) {
-        for (const TensorId id : flow_.cone(root))
-            if (const Op* op = flow_.producer(id))
-                for (const TensorId operand : elementwise_operands(*op))
-                    ++uses_[operand];
+        // Over the whole program, so that a value is fused in the same way wherever it is computed.
+        for (const Op& op : flow_.program().ops)
+            for (const TensorId operand : elementwise_operands(op))
+                ++uses_[operand];
     }
 
     Values value(TensorId id) {
@@ -153,7 +153,7 @@ private:
 } // namespace
 
 Values evaluate(Context& context, TensorId root, const Strip& strip, std::span<const Held> held) {
-    return Evaluator(context, root, strip, held).value(root);
+    return Evaluator(context, strip, held).value(root);
 }
 
 } // namespace gemmery::amdgpu

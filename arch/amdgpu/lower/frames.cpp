@@ -1,6 +1,7 @@
 #include "lower/frames.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace gemmery::amdgpu {
 namespace {
@@ -15,6 +16,11 @@ KRange share_of_k(Context& context, const ProductPlan& product) {
     const Int share = ceil_div(ceil_div(all, tuning.depth), tuning.splits) * tuning.depth;
     const Int first = context.split_index() * share;
     return {first, min(all - first, share)};
+}
+
+/// An 8-bit float would flush exponentials below 2^-10 to zero, so they are scaled up to the top of its range.
+float largest_weight(DType type) {
+    return bits_of(type) > 8 ? 1 : std::ldexp(1.0F, std::ilogb(decode(type, encode(type, INFINITY))));
 }
 
 } // namespace
@@ -75,7 +81,7 @@ FrameTile Frames::compute(const Frame& frame, const Corner& corner, Sweep* sweep
             tile.emplace_back(zeroed_accumulators(emit_, product, context_.stage.resources.agprs));
         if (node.resident)
             sweep->multiply_resident(product, sums);
-        else if (product.problem.from_memory())
+        else if (node.pipelined)
             multiply_pipelined(context_, product, sums, corner, share_of_k(context_, product), visits);
         else
             multiply_chained(node, sums, corner, visits);
@@ -88,7 +94,7 @@ void Frames::multiply_chained(const ProductNode& node, const RegisterTile& sums,
     const ProductPlan& product = node.plan;
     std::vector<RowFold> softmax;
     for (int line = 0; node.running_softmax && line < product.tuning.tiling.fragments[1]; ++line)
-        softmax.emplace_back(context_, OpKind::softmax, DType::f32);
+        softmax.emplace_back(context_, OpKind::softmax, DType::f32, largest_weight(product.problem.sides[1].type));
 
     StagedProduct staged(context_, product);
     Sweep sweep(context_, node.operands[1] ? &*node.operands[1] : nullptr, corner[1],

@@ -22,8 +22,8 @@ void gather_from_lane(Emitter& emit, Range into, const Int& address, int offset,
     gather.set(Operand::immediate(role::offset, offset));
 }
 
-RowFold::RowFold(Context& context, OpKind kind, DType type)
-    : context_(&context), kind_(kind), type_(type),
+RowFold::RowFold(Context& context, OpKind kind, DType type, float largest_weight)
+    : context_(&context), kind_(kind), type_(type), largest_weight_(largest_weight),
       state_(context.emit.vgprs(kind == OpKind::softmax ? 2 : registers_of(type))) {
     // A finite start keeps a row that begins with scores of minus infinity from giving NaN.
     const double start = kind == OpKind::softmax ? std::numeric_limits<float>::lowest() : neutral_of(kind);
@@ -73,8 +73,12 @@ RowFold::Weights RowFold::weigh(const Strip& strip, const Values& scores, const 
     };
 
     Weights weights{{type_, {}}, weight(largest)};
-    for (int element = 0; element < strip.elements(); ++element)
-        weights.values.items.push_back(weight(inside[element]));
+    for (int element = 0; element < strip.elements(); ++element) {
+        const Source unscaled = weight(inside[element]);
+        weights.values.items.push_back(
+            largest_weight_ == 1 ? unscaled
+                                 : apply(emit, OpKind::mul, type_, unscaled, Source::of_float(largest_weight_)));
+    }
     emit.compute_into(sum, Code::v_fma_f32, sum, weights.correction, combine_all(OpKind::add, weights.values.items));
     emit.move(largest, now_largest);
     return weights;

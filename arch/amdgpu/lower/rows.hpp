@@ -11,12 +11,13 @@ void gather_from_lane(Emitter& emit, Range into, const Int& address, int offset,
 /// each group, and they all get the result.
 class RowFold {
 public:
-    RowFold(Context& context, OpKind kind, DType type);
+    /// A softmax gives its largest score the weight `largest_weight`, a power of two.
+    RowFold(Context& context, OpKind kind, DType type, float largest_weight = 1);
 
     void add(const Strip& strip, const Values& values, const Int& row_length);
 
     struct Weights {
-        Values values;     ///< e to the power of each score less the largest so far
+        Values values;     ///< largest_weight * exp(score - the largest score so far)
         Source correction; ///< what the earlier weights must now be multiplied by
     };
     /// For a softmax: `add`, for a caller that uses the weights at once.
@@ -32,6 +33,7 @@ private:
     Context* context_;
     OpKind kind_;
     DType type_;
+    float largest_weight_;
     Range state_;
 };
 

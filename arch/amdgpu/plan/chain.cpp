@@ -1,23 +1,34 @@
 // A chain keeps one axis across lanes from its first product to its output. Each wave owns some
 // indices of that axis, so a result is already where the next product wants its side 1, and a row
 // never leaves its wave. Tiles start generous and shrink until the kernel fits the chip.
+//
+// A product may be computed twice, as the scores are for a softmax that is stored: once for their
+// maximum, and once for the result. Both must give the same bits, or exp(score - maximum) can be far
+// from 1 at the maximum. So such a kernel sums every product in the order of K, at one depth.
 
 #include "plan/chain.hpp"
 
 #include "plan/arithmetic.hpp"
 
 #include <algorithm>
+#include <set>
+#include <utility>
 
 namespace gemmery::amdgpu {
 namespace {
 
 constexpr int side = 16;
-constexpr int most_products = 16;
+constexpr std::size_t most_products = 16;
+/// Kernels that share a product must agree on its depth and instruction, so they all take small ones.
+constexpr int shared_depth = 32;
 
 struct ChainShape {
     Axis run_axis = column_axis;
     Tiling tiling;
     int depth = 64; ///< in 16-bit elements
+    bool depth_is_fixed = false;
+    bool sums_in_order = false;
+    bool shallow_instruction = false; ///< the matrix instruction with the least K, instead of the table's first
 };
 
 class ChainPlanner {
@@ -42,6 +53,9 @@ public:
         check_resources(machine_.chip, stage_.resources, faults_);
         return std::move(stage_);
     }
+
+    /// After `plan`.
+    bool repeats_a_product() const { return std::set(products_.begin(), products_.end()).size() < products_.size(); }
 
 private:
     /// What a frame is for. As side 0 of a product, it does not have the chain's axis across its lanes.
@@ -85,7 +99,10 @@ private:
     }
 
     const MatrixInstruction& instruction(const ProductRequest& request) {
-        for (const MatrixInstruction* matrix : usable_instructions(request))
+        std::vector<const MatrixInstruction*> usable = usable_instructions(request);
+        if (shape_.shallow_instruction)
+            std::ranges::stable_sort(usable, {}, &MatrixInstruction::k);
+        for (const MatrixInstruction* matrix : usable)
             if (matrix->m == side) {
                 const FragmentLayout layout = result_layout(*matrix);
                 if (layout_ && layout_->run != layout.run)
@@ -100,7 +117,8 @@ private:
     int depth(const ProductProblem& problem, const MatrixInstruction& matrix, Use use) const {
         const int usual = shape_.depth * 16 / std::max({16, matrix.a_layout.bits, matrix.b_layout.bits});
         // Being resident is worth a deeper tile.
-        const int most = use == Use::swept && problem.from_memory() && problem.k <= 2 * usual ? 2 * usual : usual;
+        const bool may_be_resident = problem.from_memory() && (use == Use::swept || shape_.sums_in_order);
+        const int most = may_be_resident && problem.k <= 2 * usual ? 2 * usual : usual;
         const auto useful = static_cast<int>(std::clamp<std::int64_t>(problem.k, 1, most));
         return choices_.depth.value_or(round_up(useful, least_depth(problem, matrix)));
     }
@@ -119,19 +137,34 @@ private:
         faults.refuse_if_any();
     }
 
+    /// A running softmax rounds its exponentials to 8 bits where the program allows it and the chip can use them.
+    ProductProblem problem_of(const Op& op, Axis run_axis) const {
+        const int side_1 = run_axis == column_axis ? 0 : 1;
+        if (const std::optional<DType> exponentials = flow_.program().exponentials_type(op, side_1)) {
+            std::array types{flow_[op.a].dtype, flow_[*op.b].dtype};
+            types[side_1] = *exponentials;
+            const ProductProblem narrow = flow_.product(op, run_axis, types);
+            if (std::ranges::any_of(machine_.chip.matrix, [&](const auto& matrix) { return narrow.fits(matrix); }))
+                return narrow;
+        }
+        return flow_.product(op, run_axis);
+    }
+
     ProductNode product(const Op& op, Axis run_axis, const Tiling& tiling, Use use) {
-        const ProductProblem problem = flow_.product(op, run_axis);
-        if (++products_ > most_products)
+        const ProductProblem problem = problem_of(op, run_axis);
+        products_.push_back(op.out);
+        if (products_.size() > most_products)
             refuse(op.out, "the kernel would compute too many products");
+        const bool packed = bits_of(flow_[op.a].dtype) < 8 || bits_of(flow_[*op.b].dtype) < 8;
         for (const ProductOperand& operand : problem.sides)
-            if (!operand.stream && (problem.scaled() || bits_of(operand.type) < 8))
-                refuse(operand.tensor, "block-scaled and packed operands come only from memory");
+            if (!flow_[operand.tensor].in_memory() && (problem.scaled() || packed))
+                refuse(operand.tensor, "a product of block-scaled or packed types takes both operands from memory");
         const ProductRequest request{machine_, problem, choices_};
         const MatrixInstruction& matrix = instruction(request);
         Tuning tuning = preferred_tuning(request, matrix, tiling, depth(problem, matrix, use));
         const Size& k = flow_[problem.sides[0].tensor].shape[problem.sides[0].k_axis];
         const bool resident = use == Use::swept && problem.from_memory() && k.name.empty() && k.value <= tuning.depth;
-        const bool pipelined = problem.from_memory() && !resident;
+        const bool pipelined = problem.from_memory() && !resident && !shape_.sums_in_order;
         if (!pipelined)
             refuse_pipeline_choices();
         // Each tile of a chain starts its pipelines afresh, so they are kept short.
@@ -141,7 +174,8 @@ private:
             tuning.direct = {};
         }
 
-        ProductNode node{.plan = plan_product(machine_, problem, tuning, faults_), .resident = resident};
+        ProductNode node{
+            .plan = plan_product(machine_, problem, tuning, faults_), .resident = resident, .pipelined = pipelined};
         for (StreamPlan& stream : node.plan.streams)
             stream.lds_base += lds_bytes_;
         lds_bytes_ += node.plan.lds_bytes;
@@ -156,10 +190,8 @@ private:
         const Tuning& tuning = node.plan.tuning;
         const Tiling tiling{side, {tuning.depth / side, tuning.tiling.fragments[index]}, tuning.tiling.waves};
         const Op* op = flow_.producer(operand.tensor);
-        // Weights that are not yet normalised need the range and precision of 16 bits.
         node.running_softmax = index == 1 && op != nullptr && op->kind == OpKind::softmax &&
-                               operand.k_axis == column_axis && bits_of(operand.type) >= 16 &&
-                               node.plan.problem.accumulator == DType::f32;
+                               operand.k_axis == column_axis && node.plan.problem.accumulator == DType::f32;
         node.operands[index] = frame(node.running_softmax ? op->a : operand.tensor, operand.k_axis, tiling,
                                      index == 1 ? Use::swept : Use::side_0);
     }
@@ -173,13 +205,16 @@ private:
                 if (node.resident)
                     held += address_registers(stream, 1, frame.tiling.fragments[stream.source.side]) +
                             (stream.source.side == 0 ? staging_registers(machine_, stream) : 0);
-            int operands = 0;
+            // The operands are computed one after the other, and only their fragments are kept.
+            int fragments = 0;
+            int computing = 0;
             for (int index = 0; index < 2; ++index)
-                if (const std::optional<Frame>& operand = node.operands[index])
-                    operands +=
-                        vgprs(*operand, operand->tiling.fragments[0]) +
+                if (const std::optional<Frame>& operand = node.operands[index]) {
+                    computing = std::max(computing, vgprs(*operand, operand->tiling.fragments[0]));
+                    fragments +=
                         operand->tiling.fragments[1] * (node.plan.steps * node.plan.fragment[index].registers() + 2);
-            working = std::max(working, node.plan.working_vgprs + operands);
+                }
+            working = std::max(working, node.plan.working_vgprs + fragments + computing);
         }
         return held + working;
     }
@@ -192,7 +227,7 @@ private:
     Stage stage_;
     std::optional<FragmentLayout> layout_;
     int lds_bytes_ = 0;
-    int products_ = 0;
+    std::vector<TensorId> products_;
 };
 
 /// Halves whatever frees the most for the least. False if nothing is left.
@@ -200,11 +235,13 @@ bool shrink(ChainShape& shape, const Choices& choices) {
     std::array<int, 2>& fragments = shape.tiling.fragments;
     if (!choices.matrix && fragments[1] > 1)
         fragments[1] /= 2;
-    else if (!choices.depth && shape.depth > 32)
+    else if (!shape.depth_is_fixed && shape.depth > 32)
         shape.depth /= 2;
+    else if (!shape.shallow_instruction)
+        shape.shallow_instruction = true;
     else if (!choices.matrix && fragments[0] > 1)
         fragments[0] = ceil_div(fragments[0], 2);
-    else if (!choices.depth && shape.depth > side)
+    else if (!shape.depth_is_fixed && shape.depth > side)
         shape.depth /= 2;
     else
         return false;
@@ -228,13 +265,29 @@ Stage plan_along(const Machine& machine, const Dataflow& flow, const Choices& ch
                                 {1, waves}}};
     if (choices.matrix)
         shape.tiling = {side, choices.matrix->fragments, choices.matrix->waves};
+    shape.depth_is_fixed = choices.depth.has_value();
+    if (flow.shares_a_product()) {
+        shape.depth = shared_depth;
+        shape.depth_is_fixed = shape.sums_in_order = shape.shallow_instruction = true;
+    }
     while (true) {
         Faults faults(Faults::Detail::explain);
-        Stage stage = ChainPlanner(machine, flow, choices, shape, faults).plan();
+        ChainPlanner planner(machine, flow, choices, shape, faults);
+        Stage stage = planner.plan();
+        if (planner.repeats_a_product() && !std::exchange(shape.sums_in_order, true))
+            continue;
         if (!faults.any())
             return stage;
-        if (!shrink(shape, choices))
-            faults.refuse_if_any();
+        if (shrink(shape, choices))
+            continue;
+        Faults too_large(Faults::Detail::count);
+        check_resources(machine.chip, stage.resources, too_large);
+        if (too_large.any() && !choices.matrix && !choices.depth)
+            throw bad_input(
+                output.place,
+                "the chain to '{}' is too long for one kernel's registers and LDS; list an intermediate as an output",
+                output.name);
+        faults.refuse_if_any();
     }
 }
 

@@ -29,6 +29,19 @@ StreamSource source_of(const Program& program, TensorId id, Axis k_axis, int sid
             .line_alignment = line_alignment(tensor)};
 }
 
+/// By TensorId: what the kernels of the outputs that are `wanted` read, compute or write.
+std::vector<bool> used_by_kernels(const Program& program, auto wanted) {
+    std::vector<bool> used(program.tensors.size());
+    for (const Op& op : std::views::reverse(program.ops)) {
+        if (program[op.out].in_memory() ? !wanted(op.out) : !used[static_cast<std::size_t>(op.out)])
+            continue;
+        for (const auto id : {std::optional(op.out), std::optional(op.a), op.b, op.block_scales_a, op.block_scales_b})
+            if (id)
+                used[static_cast<std::size_t>(*id)] = true;
+    }
+    return used;
+}
+
 } // namespace
 
 SmallVector<TensorId, 2> elementwise_operands(const Op& op) {
@@ -60,18 +73,17 @@ std::vector<TensorId> Dataflow::cone(TensorId root) const {
     return order;
 }
 
-std::vector<TensorId> Dataflow::externals() const {
-    std::vector<bool> needed(producers_.size());
-    const auto need = [&](std::optional<TensorId> id) {
-        if (id)
-            needed[static_cast<std::size_t>(*id)] = true;
-    };
-    need(output_);
-    for (const Op& op : std::views::reverse(program_->ops))
-        if (producer(op.out) != nullptr && needed[static_cast<std::size_t>(op.out)])
-            for (const std::optional<TensorId> id : {std::optional(op.a), op.b, op.block_scales_a, op.block_scales_b})
-                need(id);
+bool Dataflow::shares_a_product() const {
+    const std::vector<bool> here = used_by_kernels(*program_, [&](TensorId output) { return output == output_; });
+    const std::vector<bool> elsewhere = used_by_kernels(*program_, [&](TensorId output) { return output != output_; });
+    return std::ranges::any_of(program_->ops, [&](const Op& op) {
+        const auto index = static_cast<std::size_t>(op.out);
+        return op.kind == OpKind::gemm && !(*this)[op.out].in_memory() && here[index] && elsewhere[index];
+    });
+}
 
+std::vector<TensorId> Dataflow::externals() const {
+    const std::vector<bool> needed = used_by_kernels(*program_, [&](TensorId output) { return output == output_; });
     std::vector<TensorId> found;
     for (std::uint32_t index = 0; index < needed.size(); ++index) {
         const Tensor& tensor = program_->tensors[index];
@@ -111,9 +123,8 @@ int Dataflow::live_registers(TensorId root) const {
     return peak + 1; // a value while it is packed or unpacked
 }
 
-ProductProblem Dataflow::product(const Op& op, Axis run_axis) const {
+ProductProblem Dataflow::product(const Op& op, Axis run_axis, std::optional<std::array<DType, 2>> types) const {
     const Tensor& out = (*this)[op.out];
-    const std::array<DType, 2> types = program_->product_types(op);
     ProductProblem problem{
         .out = op.out, .accumulator = program_->compute_type(op), .batch = (*this)[output_].shape[batch_axis].value};
     for (const bool is_a : {true, false}) {
@@ -123,7 +134,7 @@ ProductProblem Dataflow::product(const Op& op, Axis run_axis) const {
         ProductOperand& operand = problem.sides[side];
         operand.tensor = is_a ? op.a : *op.b;
         operand.k_axis = (is_a ? op.transpose_a : op.transpose_b) ? other_axis(usual_k) : usual_k;
-        operand.type = types[is_a ? 0 : 1];
+        operand.type = types.value_or(program_->product_types(op))[is_a ? 0 : 1];
         operand.extent = out.shape[other_axis(usual_k)].value;
         const Tensor& tensor = (*this)[operand.tensor];
         problem.k = tensor.shape[operand.k_axis].value;

@@ -37,8 +37,12 @@ public:
     /// The most registers per element that evaluating `root` keeps alive at once.
     int live_registers(TensorId root) const;
 
-    /// A product whose result has `run_axis` along a lane's registers.
-    ProductProblem product(const Op& op, Axis run_axis) const;
+    /// Whether the kernel of another output computes one of this kernel's products too.
+    bool shares_a_product() const;
+
+    /// A product whose result has `run_axis` along a lane's registers. Its factors a and b enter it as
+    /// `types`, by default the program's `product_types`.
+    ProductProblem product(const Op& op, Axis run_axis, std::optional<std::array<DType, 2>> types = {}) const;
 
 private:
     const Program* program_;

@@ -6,11 +6,12 @@
 namespace gemmery::amdgpu {
 namespace {
 
-void add_product_parameters(Value& parameters, const ProductPlan& product) {
+void add_product_parameters(Value& parameters, const ProductNode& node) {
+    const ProductPlan& product = node.plan;
     const Tuning& tuning = product.tuning;
     parameters.set("DepthU", tuning.depth)
         .set("LoopIters", tuning.depth / tuning.matrix->k)
-        .set("PrefetchGlobalRead", product.problem.from_memory() ? tuning.global_prefetch : 0)
+        .set("PrefetchGlobalRead", node.pipelined ? tuning.global_prefetch : 0)
         .set("PrefetchLocalRead", tuning.local_prefetch)
         .set("1LDSBuffer", tuning.buffers == 1 ? 1 : 0)
         .set("DirectToLds", tuning.direct[0] && tuning.direct[1] ? 1 : 0)
@@ -32,8 +33,8 @@ Value parameters_of(const GpuPlan& plan, const Stage& stage) {
             .set("MacroTile1", tiling.extent(1))
             .set("NumThreads", tiling.wave_count() * plan.chip->wave_size);
     } else {
-        const ProductPlan& product = stage.frame.products.front().plan;
-        const MatrixInstruction& matrix = *product.tuning.matrix;
+        const ProductNode& product = stage.frame.products.front();
+        const MatrixInstruction& matrix = *product.plan.tuning.matrix;
         parameters = derive_tensile_parameters({matrix.m, matrix.n, matrix.k, 1, 1, tiling.fragments, tiling.waves},
                                                matrix, plan.chip->wave_size);
         add_product_parameters(parameters, product);

@@ -16,9 +16,7 @@ void check_operations(const Program& program) {
     if (program.ops.size() > most_ops)
         throw bad_input("the program has {} operations, and a GPU takes {}", program.ops.size(), most_ops);
     for (const Op& op : program.ops) {
-        const bool approximate = op.kind == OpKind::div || op.kind == OpKind::exp || op.kind == OpKind::gelu ||
-                                 op.kind == OpKind::silu || op.kind == OpKind::softmax;
-        if (const DType type = program.compute_type(op); approximate && type != DType::f32)
+        if (const DType type = program.compute_type(op); gives_fractions(op.kind) && type != DType::f32)
             throw bad_input(op.place, "a GPU computes {} only in f32, not in {}; cast its operands to f32 first",
                             name_of(op.kind), name_of(type));
         const auto check_whole_bytes = [&](TensorId id) {

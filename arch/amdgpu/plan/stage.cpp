@@ -17,7 +17,7 @@ const Op* lone_product(const Dataflow& flow) {
         if (op->kind == OpKind::gemm)
             product = op;
     }
-    if (product == nullptr || !flow.product(*product, row_axis).from_memory())
+    if (product == nullptr || !flow.product(*product, row_axis).from_memory() || flow.shares_a_product())
         return nullptr;
     for (const Axis axis : {batch_axis, row_axis, column_axis})
         if (flow[product->out].broadcasts(axis) != flow[flow.output()].broadcasts(axis))
@@ -46,10 +46,11 @@ std::vector<TensorId> factors_of(const Dataflow& flow, TensorId tensor) {
 Stage stage_around(const Dataflow& flow, const Candidate& candidate) {
     const ProductPlan& product = candidate.product;
     const Tiling& tiling = product.tuning.tiling;
-    Stage stage{.frame = {flow.output(), flow[flow.output()].contiguous_axis(), tiling, {{.plan = product}}},
-                .layout = result_layout(*product.tuning.matrix),
-                .resources = candidate.resources,
-                .cost = candidate.cost};
+    Stage stage{
+        .frame = {flow.output(), flow[flow.output()].contiguous_axis(), tiling, {{.plan = product, .pipelined = true}}},
+        .layout = result_layout(*product.tuning.matrix),
+        .resources = candidate.resources,
+        .cost = candidate.cost};
 
     // A longer strip has more memory in flight, but is more code, and must not cost registers.
     constexpr int most_elements = 32;

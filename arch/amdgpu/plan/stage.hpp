@@ -26,6 +26,8 @@ struct ProductNode {
     bool running_softmax = false;
     /// Its frame is swept, and all of its K is one tile, so side 1 can stay in LDS for the whole sweep.
     bool resident = false;
+    /// Its tiles are fetched ahead, and the last of K is summed first. Otherwise K is summed in order.
+    bool pipelined = false;
 };
 
 /// A pass over whole rows, before all else in the kernel.
@@ -49,7 +51,8 @@ struct Stage {
     TensorId output() const { return frame.root; }
 };
 
-/// The product, if the kernel has just one, from memory, and only elementwise work after it.
+/// The product, if the kernel has just one, from memory, which no other kernel computes, and only
+/// elementwise work after it.
 const Op* lone_product(const Dataflow& flow);
 
 /// The scalars by which `scale` multiplies a tensor on every way from it to the kernel's output.

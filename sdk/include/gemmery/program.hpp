@@ -71,9 +71,10 @@ enum class OpKind : std::uint8_t {
 };
 
 std::string_view name_of(OpKind kind);
+/// Whether it can give a fraction when its operands are whole numbers.
+bool gives_fractions(OpKind kind);
 
-/// One step of a program. It computes in f32; in f64 if an operand is f64; in i32 if all are
-/// integers. An intermediate f32 operand of a product is rounded to the other operand's type.
+/// One step of a program.
 struct Op {
     OpKind kind = OpKind::gemm;
     TensorId a{};
@@ -94,10 +95,18 @@ struct Program {
     std::vector<Op> ops;
 
     const Tensor& operator[](TensorId id) const { return tensors[static_cast<std::size_t>(id)]; }
-    /// The type in which `op` computes, or for a product accumulates.
+    /// The operation that writes a tensor, or null.
+    const Op* producer(TensorId id) const;
+
+    /// The type in which `op` computes, or for a product accumulates: f64 if an operand is, and
+    /// otherwise f32. Integers compute in i32, unless they could wrap and the result is a float.
     DType compute_type(const Op& op) const;
-    /// The types in which a and b enter a product.
+    /// The types in which a and b enter a product. An f32 intermediate takes the other factor's type if
+    /// that is a float of 16 bits or more. Beside a narrower type, both factors become bf16.
     std::array<DType, 2> product_types(const Op& op) const;
+    /// Where a product takes a softmax along its K and 8-bit floats, a kernel may instead round the
+    /// exponentials to this type, multiply those, and divide by their sum last. `factor` is 0 for a, 1 for b.
+    std::optional<DType> exponentials_type(const Op& product, int factor) const;
 };
 
 } // namespace gemmery
