@@ -81,9 +81,9 @@ void save_outputs(const RunFlags& flags, const Job& job, const RunResult& run) {
 }
 
 std::string verdict(const RunResult& run, bool device) {
-    if (run.status != Status::ok)
-        return run.status == Status::wrong ? "FAILED" : "incomplete";
     const Comparison& values = run.comparison;
+    if (run.status != Status::ok)
+        return run.status == Status::wrong ? "FAILED" : values.inconclusive ? "inconclusive" : "incomplete";
     Traffic total;
     for (const auto& [name, traffic] : run.traffic) {
         total.read += traffic.read;
@@ -91,7 +91,8 @@ std::string verdict(const RunResult& run, bool device) {
     }
     const std::string accuracy = values.largest_bound == 0
                                      ? "exact"
-                                     : fmt::format("within their bounds (largest error {:.2g})", values.largest_error);
+                                     : fmt::format("up to {:.3g}, largest error {:.2g} (bound {:.2g})",
+                                                   values.largest_value, values.largest_error, values.largest_bound);
     return fmt::format("passed  {} values {}, {}", values.compared, accuracy,
                        device ? measured_time(run)
                               : fmt::format("{} bytes read, {} written", total.read, total.written));

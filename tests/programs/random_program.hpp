@@ -32,9 +32,9 @@ private:
     std::int64_t rows(TensorId id) const { return builder_[id].shape[row_axis].value; }
     std::int64_t columns(TensorId id) const { return builder_[id].shape[column_axis].value; }
 
-    TensorId input(std::int64_t rows, std::int64_t columns) {
+    TensorId input(std::int64_t rows, std::int64_t columns, std::optional<DType> type = {}) {
         const Shape shape = batch_ > 1 && !one_in(4) ? Shape{batch_, rows, columns} : Shape{rows, columns};
-        return builder_.input("in" + std::to_string(names_++), shape, type_);
+        return builder_.input("in" + std::to_string(names_++), shape, type.value_or(type_));
     }
 
     void store(TensorId x) {
@@ -53,8 +53,13 @@ private:
         case 6: return builder_.exp(builder_.sub(x, builder_.row_max(x)));
         case 7: return builder_.softmax(x);
         case 8: return one_in(2) ? builder_.row_sum(x) : builder_.div(x, builder_.add(builder_.relu(partner(x)), 1.0));
-        default: return one_in(2) ? builder_.cast(x, type_) : builder_.mul(x, 0.25);
+        default: return one_in(2) ? builder_.cast(x, type_) : one_in(2) ? quantised(x) : builder_.mul(x, 0.25);
         }
+    }
+
+    /// Rounded to 8 bits, and scaled back.
+    TensorId quantised(TensorId x) {
+        return builder_.mul(builder_.cast(builder_.mul(x, 16), one_in(2) ? DType::f8 : DType::i8), 0.0625);
     }
 
     TensorId product(TensorId x) {
@@ -62,12 +67,14 @@ private:
             return builder_.gemm(x, x, {.b = true});
         const Transposes transposes{one_in(6), one_in(3)};
         const std::int64_t free = extent();
+        const bool computed = builder_[x].kind == Tensor::Kind::intermediate && builder_[x].dtype == DType::f32;
+        const DType type = computed && one_in(4) ? std::array{DType::f8, DType::bf8, DType::i8}[below(3)] : type_;
         if (one_in(6)) {
             const std::int64_t depth = transposes.b ? columns(x) : rows(x);
-            return builder_.gemm(transposes.a ? input(depth, free) : input(free, depth), x, transposes);
+            return builder_.gemm(transposes.a ? input(depth, free, type) : input(free, depth, type), x, transposes);
         }
         const std::int64_t depth = transposes.a ? rows(x) : columns(x);
-        return builder_.gemm(x, transposes.b ? input(free, depth) : input(depth, free), transposes);
+        return builder_.gemm(x, transposes.b ? input(free, depth, type) : input(depth, free, type), transposes);
     }
 
     TensorId binary(TensorId x) {

@@ -1,7 +1,4 @@
-#include "reference/reference.hpp"
-
-#include <algorithm>
-#include <cmath>
+#include "reference/rounding.hpp"
 
 namespace gemmery::reference {
 namespace {
@@ -10,37 +7,13 @@ constexpr std::size_t scale_block = 32;
 
 std::size_t index_of(TensorId id) { return static_cast<std::size_t>(id); }
 
-double rounded(DType type, double value) { return decode(type, encode(type, value)); }
-
-/// A kernel may round an inexact value before it applies a common factor, as a running softmax does,
-/// so such a value is allowed one rounding at any scale.
-void round_to(DType type, Values& x) {
-    const double relative = is_integer(type) ? 0 : unit_roundoff(type);
-    const double absolute = is_integer(type) ? 0 : decode(type, 1);
-    for (std::size_t i = 0; i < x.values.size(); ++i) {
-        const double value = x.values[i];
-        const double bound = x.bound(i);
-        if (bound == 0 || !std::isfinite(rounded(type, value))) {
-            x.values[i] = rounded(type, value);
-            continue;
-        }
-        const double reach = bound + relative * (std::abs(value) + bound) + absolute;
-        const double low = rounded(type, value - reach);
-        const double high = rounded(type, value + reach);
-        if (is_integer(type) || low == high)
-            x.set(i, (low + high) / 2, (high - low) / 2);
-        else
-            x.set(i, value, std::isfinite(high - low) ? reach + std::max({low - value, value - high, 0.0}) : INFINITY);
-    }
-}
-
 Values transposed(const Values& x) {
     const auto [batches, rows, columns] = x.shape;
     Values result{.shape = {batches, columns, rows}, .values = std::vector<double>(x.values.size())};
     for (std::size_t batch = 0, from = 0; batch < batches; ++batch)
         for (std::size_t row = 0; row < rows; ++row)
             for (std::size_t column = 0; column < columns; ++column, ++from)
-                result.set((batch * columns + column) * rows + row, x.values[from], x.bound(from));
+                result.set((batch * columns + column) * rows + row, x[from]);
     return result;
 }
 
@@ -51,7 +24,7 @@ void apply_block_scales(Values& x, const Values& scales, Axis k_axis) {
         for (std::size_t row = 0; row < x.shape[row_axis]; ++row)
             for (std::size_t column = 0; column < x.columns(); ++column, ++at) {
                 const double scale = scales.values[scales.row_start(batch, row / row_block) + column / column_block];
-                x.set(at, x.values[at] * scale, x.bound(at) * scale);
+                x.set(at, {x.values[at] * scale, x[at].error * scale});
             }
 }
 
@@ -69,16 +42,15 @@ public:
                 tensors_[i].values = {rounded(tensor.dtype, tensor.value)};
     }
 
-    void step(const Op& op, const std::function<void(const Tensor&, const Values&)>& deliver) {
+    void step(const Op& op, const Deliver& deliver) {
         const Tensor& tensor = program_[op.out];
         Values result = op.kind == OpKind::gemm ? multiply(op) : op.kind == OpKind::cast ? take(op.a) : compute(op);
         if (tensor.kind == Tensor::Kind::output)
-            deliver(tensor, result);
-        if (reads_left_[index_of(op.out)] == 0)
-            return;
-        if (op.kind == OpKind::cast || tensor.dtype != program_.compute_type(op))
-            round_to(tensor.dtype, result);
-        tensors_[index_of(op.out)] = std::move(result);
+            result = deliver(tensor, result);
+        else if (op.kind == OpKind::cast)
+            cast_to(tensor.dtype, result);
+        if (reads_left_[index_of(op.out)] != 0)
+            tensors_[index_of(op.out)] = std::move(result);
     }
 
 private:
@@ -88,26 +60,31 @@ private:
         return --reads_left_[index_of(id)] == 0 ? std::move(held) : held;
     }
 
-    Values factor(TensorId id, DType type, bool transpose, std::optional<TensorId> scales, Axis k_axis) {
-        Values x = transpose ? transposed(take(id)) : take(id);
-        if (type != program_[id].dtype)
-            round_to(type, x);
-        if (scales)
-            apply_block_scales(x, tensors_[index_of(*scales)], k_axis);
-        return x;
+    /// `index` is 0 for a, and 1 for b.
+    Factor factor(const Op& op, int index) {
+        const TensorId id = index == 0 ? op.a : *op.b;
+        const Tensor& tensor = program_[id];
+        const DType type = program_.product_types(op)[index];
+        Values x = take(id);
+        if (const bool computed = tensor.kind == Tensor::Kind::intermediate && tensor.dtype == DType::f32;
+            computed && program_.producer(id)->kind == OpKind::softmax)
+            allow_softmax_rounding(type, program_.exponentials_type(op, index), x);
+        else if (type != tensor.dtype)
+            allow_rounding(type, x);
+        if (index == 0 ? op.transpose_a : op.transpose_b)
+            x = transposed(x);
+        if (const std::optional<TensorId> scales = index == 0 ? op.block_scales_a : op.block_scales_b)
+            apply_block_scales(x, tensors_[index_of(*scales)], index == 0 ? column_axis : row_axis);
+        const DType narrowest = program_.exponentials_type(op, index).value_or(tensor.dtype);
+        return {std::move(x), narrowest, tensor.kind == Tensor::Kind::input};
     }
 
-    Values multiply(const Op& op) {
-        const auto [type_a, type_b] = program_.product_types(op);
-        const Values a = factor(op.a, type_a, op.transpose_a, op.block_scales_a, column_axis);
-        const Values b = factor(*op.b, type_b, op.transpose_b, op.block_scales_b, row_axis);
-        return product(a, b, program_.compute_type(op), options_);
-    }
+    Values multiply(const Op& op) { return product(factor(op, 0), factor(op, 1), program_.compute_type(op), options_); }
 
     Values operand(TensorId id, DType compute) {
         Values x = take(id);
         if (program_[id].dtype == DType::i32 && compute == DType::f32)
-            round_to(compute, x);
+            cast_to(compute, x);
         return x;
     }
 
@@ -135,25 +112,13 @@ Values Values::shaped_like(const Tensor& tensor) {
     return result;
 }
 
-void Values::set(std::size_t index, double value, double bound) {
-    values[index] = value;
-    if (bounds.empty() && bound != 0)
-        bounds.resize(values.size());
-    if (!bounds.empty())
-        bounds[index] = bound;
-}
-
 double Options::roundings(std::size_t terms) const {
     // Higham and Mary, "A New Approach to Probabilistic Rounding Error Analysis" (2019).
-    constexpr double deviations = 4;
-    const double worst_case = static_cast<double>(terms) + 2;
-    return random_inputs ? std::min(worst_case, deviations * std::sqrt(worst_case)) : worst_case;
+    const double most = static_cast<double>(terms) + 2;
+    return random_inputs ? std::min(most, 4 * std::sqrt(most)) : most;
 }
 
-double unit_roundoff(DType type) { return (decode(type, encode(type, 1) + 1) - 1) / 2; }
-
-void evaluate(const Program& program, std::vector<Values> tensors, const Options& options,
-              const std::function<void(const Tensor&, const Values&)>& deliver) {
+void evaluate(const Program& program, std::vector<Values> tensors, const Options& options, const Deliver& deliver) {
     Evaluator evaluator(program, std::move(tensors), options);
     for (const Op& op : program.ops)
         evaluator.step(op, deliver);

@@ -1,113 +1,34 @@
-// The product is blocked for the caches, and its bound comes from the norms of rows and columns: by
-// Cauchy-Schwarz, the sum of |a||b| is at most the product of the norms, so no second product is needed.
+// The uncertainty of a product has two sources: the roundings of its own sum, and the errors of its
+// factors. The first comes from the norms of rows and columns: by Cauchy-Schwarz, the sum of |a||b| is
+// at most the product of the norms. So a product of exact factors needs no second multiplication.
 
-#include "reference/reference.hpp"
+#include "reference/rounding.hpp"
 
-#include <gemmery/core/parallel.hpp>
-
-#include <algorithm>
 #include <bit>
-#include <cmath>
-#include <limits>
-
-// ThreadSanitizer cannot run the resolvers that pick a clone.
-#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
-#define FOR_EACH_VECTOR_WIDTH __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
-#else
-#define FOR_EACH_VECTOR_WIDTH
-#endif
 
 namespace gemmery::reference {
 namespace {
 
-constexpr std::size_t tile_rows = 6;
-constexpr std::size_t tile_columns = 16;
-constexpr std::size_t block_rows = 64 * tile_rows;
-constexpr std::size_t block_columns = 16 * tile_columns;
-constexpr std::size_t block_depth = 256;
-
-using TileRow = std::array<double, tile_columns>;
-using Tile = std::array<TileRow, tile_rows>;
-
-FOR_EACH_VECTOR_WIDTH void multiply_tile(const std::array<const double*, tile_rows>& a, const TileRow* b,
-                                         std::size_t depth, Tile& out) {
-    Tile sum{};
-    for (std::size_t k = 0; k < depth; ++k)
-#pragma GCC unroll 6
-        for (std::size_t i = 0; i < tile_rows; ++i)
-#pragma GCC unroll 16
-            for (std::size_t j = 0; j < tile_columns; ++j)
-                sum[i][j] += a[i][k] * b[k][j];
-    out = sum;
-}
-
-/// The part of one matrix of the result that one task computes.
-struct Block {
-    std::size_t batch;
-    std::size_t row, rows;
-    std::size_t column, columns;
+/// The Euclidean norm of each row or column, with every value at its largest.
+struct Norm {
+    double length = 0;
+    bool bounded = true;
 };
 
-/// Adds `depth` terms, from `k` on. B is first copied into strips as wide as a tile.
-void add_terms(const Values& a, const Values& b, const Block& block, std::size_t k, std::size_t depth,
-               std::vector<TileRow>& strips, Values& out) {
-    strips.assign((block.columns + tile_columns - 1) / tile_columns * depth, TileRow{});
-    for (std::size_t step = 0; step < depth; ++step)
-        for (std::size_t j = 0; j < block.columns; j += tile_columns)
-            std::copy_n(&b.values[b.row_start(block.batch, k + step) + block.column + j],
-                        std::min(tile_columns, block.columns - j), strips[j / tile_columns * depth + step].begin());
-
-    for (std::size_t i = 0; i < block.rows; i += tile_rows) {
-        const std::size_t rows = std::min(tile_rows, block.rows - i);
-        std::array<const double*, tile_rows> a_rows{};
-        for (std::size_t r = 0; r < tile_rows; ++r)
-            a_rows[r] = &a.values[a.row_start(block.batch, block.row + i + std::min(r, rows - 1)) + k];
-        for (std::size_t j = 0; j < block.columns; j += tile_columns) {
-            Tile tile;
-            multiply_tile(a_rows, &strips[j / tile_columns * depth], depth, tile);
-            for (std::size_t r = 0; r < rows; ++r) {
-                double* sums = &out.values[out.row_start(block.batch, block.row + i + r) + block.column + j];
-                std::transform(sums, sums + std::min(tile_columns, block.columns - j), tile[r].begin(), sums,
-                               std::plus());
-            }
-        }
-    }
-}
-
-void multiply(const Values& a, const Values& b, unsigned threads, Values& out) {
-    const auto [batches, rows, columns] = out.shape;
-    std::vector<Block> blocks;
-    for (std::size_t batch = 0; batch < batches; ++batch)
-        for (std::size_t row = 0; row < rows; row += block_rows)
-            for (std::size_t column = 0; column < columns; column += block_columns)
-                blocks.push_back(
-                    {batch, row, std::min(block_rows, rows - row), column, std::min(block_columns, columns - column)});
-    parallel_for(blocks.size(), threads, [&](std::size_t index) {
-        std::vector<TileRow> strips;
-        for (std::size_t k = 0; k < a.columns(); k += block_depth)
-            add_terms(a, b, blocks[index], k, std::min(block_depth, a.columns() - k), strips, out);
-    });
-}
-
-/// The Euclidean norms of a row or a column, and of its bounds.
-struct Norms {
-    double values = 0;
-    double bounds = 0;
-};
-
-std::vector<Norms> norms_along(const Values& x, Axis summed) {
+std::vector<Norm> norms_along(const Values& x, Axis summed) {
     const auto [batches, rows, columns] = x.shape;
     const std::size_t kept = summed == column_axis ? rows : columns;
-    std::vector<Norms> norms(batches * kept);
+    std::vector<Norm> norms(batches * kept);
     for (std::size_t batch = 0, at = 0; batch < batches; ++batch)
         for (std::size_t row = 0; row < rows; ++row)
             for (std::size_t column = 0; column < columns; ++column, ++at) {
-                Norms& sum = norms[batch * kept + (summed == column_axis ? row : column)];
-                sum.values += x.values[at] * x.values[at];
-                sum.bounds += x.bound(at) * x.bound(at);
+                Norm& norm = norms[batch * kept + (summed == column_axis ? row : column)];
+                const double largest = std::abs(x.values[at]) + x[at].reach();
+                norm.length += largest * largest;
+                norm.bounded = norm.bounded && x[at].is_bounded();
             }
-    for (Norms& norm : norms)
-        norm = {std::sqrt(norm.values), std::sqrt(norm.bounds)};
+    for (Norm& norm : norms)
+        norm.length = std::sqrt(norm.length);
     return norms;
 }
 
@@ -124,39 +45,114 @@ double quantum(const Values& x) {
     return std::ldexp(1, std::min(lowest - bias, bias / 2));
 }
 
-void add_bounds(const Values& a, const Values& b, DType compute, const Options& options, Values& out) {
-    const auto [batches, rows, columns] = out.shape;
-    const double unit = is_integer(compute) ? 0 : unit_roundoff(compute);
-    // In f64 the reference rounds as much as the kernel does.
-    const double relative = unit * options.roundings(a.columns()) * (compute == DType::f64 ? 2 : 1);
-    const double underflow =
-        compute == DType::f32 ? static_cast<double>(a.columns()) * std::numeric_limits<float>::min() : 0;
-    const double step = quantum(a) * quantum(b);
-    const double exact_below = step >= underflow ? step / unit : 0;
-    const std::vector<Norms> row_norms = norms_along(a, column_axis);
-    const std::vector<Norms> column_norms = norms_along(b, row_axis);
-    for (std::size_t batch = 0, at = 0; batch < batches; ++batch)
-        for (std::size_t row = 0; row < rows; ++row) {
-            const Norms x = row_norms[batch % a.shape[batch_axis] * rows + row];
-            const Norms* y = &column_norms[batch % b.shape[batch_axis] * columns];
-            for (std::size_t column = 0; column < columns; ++column, ++at, ++y) {
-                const double magnitude = (x.values + x.bounds) * (y->values + y->bounds);
-                const double inherited = x.bounds * (y->values + y->bounds) + x.values * y->bounds;
-                const bool exact = !std::isfinite(out.values[at]) || (inherited == 0 && magnitude < exact_below);
-                out.set(at, out.values[at], exact ? 0 : inherited + relative * magnitude + underflow);
-            }
+Values mapped(const Values& x, auto function) {
+    Values result{.shape = x.shape, .values = std::vector<double>(x.values.size())};
+    for (std::size_t i = 0; i < x.values.size(); ++i)
+        result.values[i] = function(x[i]);
+    return result;
+}
+
+double magnitude_of(Number x) { return std::abs(x.value) + x.reach(); }
+double square(double x) { return x * x; }
+
+/// What the errors of one factor do to each element of the product.
+class InheritedError {
+public:
+    /// `product` multiplies something shaped like `inexact` by something shaped like `other`.
+    InheritedError(const Factor& inexact, const Factor& other, const Options& options, auto product)
+        : cancels_(other.is_input && !options.worst_case) {
+        const Values& x = inexact.matrix;
+        if (x.is_exact())
+            return;
+        if (cancels_) {
+            // A sum of bounded terms with random signs has the tails of a normal variable (Hoeffding).
+            noise_ = product(mapped(x, [](Number n) { return square(n.error.limit + n.error.noise); }),
+                             mapped(other.matrix, [](Number n) { return square(n.value); }))
+                         .values;
+            std::ranges::transform(noise_, noise_.begin(), [](double variance) { return std::sqrt(variance); });
+            return;
         }
+        const Values weights = mapped(other.matrix, magnitude_of);
+        limits_ = product(mapped(x, [](Number n) { return n.error.limit; }), weights).values;
+        noise_ = product(mapped(x, [](Number n) { return n.error.noise; }), weights).values;
+    }
+
+    /// `coherence` is the element over what terms of random signs would typically add up to. Random
+    /// signs rarely take that past 4; where the terms line up more, so may their errors.
+    Uncertainty at(std::size_t index, double coherence) const {
+        if (noise_.empty())
+            return {};
+        return cancels_ ? Uncertainty{.noise = noise_[index] * std::max(1.0, coherence / 4)}
+                        : Uncertainty{limits_[index], noise_[index]};
+    }
+
+private:
+    bool cancels_;
+    std::vector<double> limits_;
+    std::vector<double> noise_;
+};
+
+/// The most by which a sum's own roundings move it, relative to the product of the norms.
+double relative_roundoff(const Factor& a, const Factor& b, DType compute, const Options& options) {
+    if (is_integer(compute))
+        return 0;
+    // In f64 the reference rounds as much as the kernel does.
+    const double ieee =
+        unit_roundoff(compute) * options.roundings(a.matrix.columns()) * (compute == DType::f64 ? 2 : 1);
+    if (!options.inexact_matrix_units)
+        return ieee;
+    // Real units truncate as they align their terms, so errors are larger and lean one way, and those
+    // for 8 bits or fewer keep fewer bits. Both figures are assumptions, with room to spare.
+    const bool narrow = bits_of(a.type) <= 8 && bits_of(b.type) <= 8;
+    return 4 * ieee + (narrow ? 0x1p-13 : 0);
 }
 
 } // namespace
 
-Values product(const Values& a, const Values& b, DType compute, const Options& options) {
-    Values out{.shape = {std::max(a.shape[batch_axis], b.shape[batch_axis]), a.shape[row_axis], b.columns()}};
-    out.values.resize(out.shape[batch_axis] * out.shape[row_axis] * out.columns());
-    multiply(a, b, options.threads, out);
-    add_bounds(a, b, compute, options, out);
-    if (is_integer(compute))
-        std::ranges::transform(out.values, out.values.begin(), wrapped);
+Values product(const Factor& a, const Factor& b, DType compute, const Options& options) {
+    const auto times = [&](const Values& x, const Values& y) { return multiply(x, y, options.threads); };
+    Values out = times(a.matrix, b.matrix);
+    const InheritedError from_a(a, b, options, times);
+    const InheritedError from_b(b, a, options, [&](const Values& y, const Values& x) { return times(x, y); });
+
+    const auto depth = static_cast<double>(a.matrix.columns());
+    const double relative = relative_roundoff(a, b, compute, options);
+    const double underflow = compute == DType::f32 ? depth * std::numeric_limits<float>::min() : 0;
+    // Multiples of `step` add up exactly, for as long as the sum stays within the significand.
+    const double step = quantum(a.matrix) * quantum(b.matrix);
+    const bool can_be_exact = !is_integer(compute) && step >= underflow && !options.inexact_matrix_units;
+    const double exact_below = can_be_exact ? step / unit_roundoff(compute) : 0;
+    const std::vector<Norm> row_norms = norms_along(a.matrix, column_axis);
+    const std::vector<Norm> column_norms = norms_along(b.matrix, row_axis);
+    std::optional<Values> magnitudes; // only where a sum may overflow
+
+    const auto element = [&](std::size_t at, Norm row, Norm column) {
+        const double value = out.values[at];
+        if (!row.bounded || !column.bounded)
+            return unbounded;
+        const double magnitude = row.length * column.length;
+        if (!std::isfinite(value) || magnitude == 0)
+            return Number{value};
+        const double coherence = std::abs(value) * std::sqrt(depth) / magnitude;
+        const Uncertainty inherited = from_a.at(at, coherence) + from_b.at(at, coherence);
+        if (is_integer(compute))
+            return Number{wrapped(value), inherited};
+        const bool exact = inherited.reach() == 0 && magnitude < exact_below;
+        const Number sum{value, inherited + Uncertainty{exact ? 0 : relative * magnitude + underflow}};
+        if (compute != DType::f32 || magnitude < std::numeric_limits<float>::max() / 2)
+            return sum;
+        if (!magnitudes)
+            magnitudes = times(mapped(a.matrix, magnitude_of), mapped(b.matrix, magnitude_of));
+        return allow_overflow(sum, magnitudes->values[at]);
+    };
+    const auto [batches, rows, columns] = out.shape;
+    for (std::size_t batch = 0, at = 0; batch < batches; ++batch)
+        for (std::size_t row = 0; row < rows; ++row) {
+            const Norm row_norm = row_norms[batch % a.matrix.shape[batch_axis] * rows + row];
+            const Norm* column_norm = &column_norms[batch % b.matrix.shape[batch_axis] * columns];
+            for (std::size_t column = 0; column < columns; ++column, ++at)
+                out.set(at, element(at, row_norm, column_norm[column]));
+        }
     return out;
 }
 

@@ -1,5 +1,7 @@
 #include "run/inputs.hpp"
 
+#include "reference/rounding.hpp"
+#include "run/draw.hpp"
 #include "run/stored_tensor.hpp"
 
 #include <algorithm>
@@ -11,38 +13,6 @@ namespace {
 constexpr double most_elements = 1 << 29;
 constexpr double most_lines = 1 << 20; ///< of a sparse tensor, where each touches a page
 constexpr std::uint64_t largest_workspace = std::uint64_t{4} << 30;
-
-/// SplitMix64, by Steele, Lea and Flood (2014).
-std::uint64_t mix(std::uint64_t x) {
-    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
-    x = (x ^ x >> 27) * 0x94d049bb133111eb;
-    return x ^ x >> 31;
-}
-
-/// `unit` is uniform in [-1, 1).
-double shaped(double unit, DType type, bool small_integers) {
-    if (type == DType::e8m0)
-        return std::exp2(std::round(1.5 * unit));
-    if (small_integers)
-        return std::copysign(std::floor(2.999 * std::abs(unit)) + 1, unit);
-    const double range = is_integer(type) ? 8 : bits_of(type) < 8 ? 6 : 1;
-    return range * unit;
-}
-
-std::vector<double> random_values(const Tensor& tensor, const RunOptions& options) {
-    std::uint64_t state = options.seed;
-    for (const char letter : tensor.name)
-        state = mix(state + static_cast<unsigned char>(letter));
-    std::vector<double> values = reference::Values::shaped_like(tensor).values;
-    for (double& value : values) {
-        state += 0x9e3779b97f4a7c15;
-        const double unit = static_cast<double>(static_cast<std::int64_t>(mix(state))) * 0x1p-63;
-        // A lone scale near 0 would hide all that it multiplies.
-        value = shaped(values.size() == 1 ? (unit + std::copysign(1, unit)) / 2 : unit, tensor.dtype,
-                       options.small_integers);
-    }
-    return values;
-}
 
 Shape without_ones(Shape shape) {
     std::erase(shape, 1);
@@ -66,6 +36,17 @@ std::vector<double> given_values(const Tensor& tensor, const Array& array) {
     return values;
 }
 
+/// Floats are rounded, but an integer must be exact, and a type with no NaN cannot stand in for one.
+void require_held(const Tensor& tensor, const Array& array) {
+    const auto lost = std::ranges::find_if(array.values, [&](double value) {
+        const double held = reference::rounded(tensor.dtype, value);
+        return is_integer(tensor.dtype) ? held != value : std::isnan(value) && !std::isnan(held);
+    });
+    if (lost != array.values.end())
+        throw bad_input(array.place, "the input '{}' is {}, which cannot hold the value {:.9g}", tensor.name,
+                        name_of(tensor.dtype), *lost);
+}
+
 void require_kept(const Tensor& tensor, std::span<const double> given, std::span<const double> stored) {
     const auto kept = [&](double a, double b) { return encode(tensor.dtype, a) == encode(tensor.dtype, b); };
     if (!std::ranges::equal(given, stored, kept))
@@ -82,15 +63,18 @@ bool never_read(const Program& program, const Tensor& tensor) {
     });
 }
 
-reference::Values fill_input(const Program& program, const Tensor& tensor, const RunOptions& options, Buffer& buffer) {
+reference::Values fill_input(const Program& program, TensorId id, const RunOptions& options, const InputDrawer& drawer,
+                             Buffer& buffer) {
+    const Tensor& tensor = program[id];
     StoredTensor stored(tensor, buffer);
     const auto given = options.inputs.find(tensor.name);
     if (given == options.inputs.end()) {
         if (!never_read(program, tensor))
-            stored.store(random_values(tensor, options));
+            stored.store(drawer.draw(id));
         return stored.load();
     }
     const std::vector<double> values = given_values(tensor, given->second);
+    require_held(tensor, given->second);
     stored.store(values);
     reference::Values result = stored.load();
     require_kept(tensor, values, result.values);
@@ -154,10 +138,11 @@ void check_request(const Program& program, const RunOptions& options) {
 std::vector<reference::Values> prepare_memory(const Program& program, const LaunchRecipe& recipe,
                                               const RunOptions& options, Memory& memory) {
     std::vector<reference::Values> inputs(program.tensors.size());
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const InputDrawer drawer(program, options);
+    for (std::uint32_t i = 0; i < inputs.size(); ++i) {
         const Tensor& tensor = program.tensors[i];
         if (tensor.kind == Tensor::Kind::input)
-            inputs[i] = fill_input(program, tensor, options, allocate_poisoned(tensor, options, memory));
+            inputs[i] = fill_input(program, TensorId{i}, options, drawer, allocate_poisoned(tensor, options, memory));
         else if (options.c_is_d && tensor.name == "D")
             memory.alias("D", "C");
         else if (tensor.kind == Tensor::Kind::output)

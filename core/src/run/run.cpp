@@ -1,5 +1,6 @@
 #include <gemmery/core/run.hpp>
 
+#include "run/compare.hpp"
 #include "run/inputs.hpp"
 #include "run/stored_tensor.hpp"
 
@@ -7,7 +8,7 @@
 #include <gemmery/core/json.hpp>
 
 #include <algorithm>
-#include <cmath>
+#include <utility>
 
 namespace gemmery {
 namespace {
@@ -31,42 +32,6 @@ RunResult check_image(const Target& target, const SourceFile& image) {
                                    .rule = finding.rule});
     }
     return result;
-}
-
-std::string element_name(const Tensor& tensor, std::size_t index) {
-    Shape position = shape_of(tensor);
-    for (std::size_t axis = position.size(); axis-- > 0;)
-        index /= std::exchange(position[axis], index % position[axis]);
-    return tensor.name + to_string(position);
-}
-
-void compare(const Tensor& tensor, std::span<const double> got, const reference::Values& expected, RunResult& result) {
-    const auto rounded = [&](double value) { return decode(tensor.dtype, encode(tensor.dtype, value)); };
-    Comparison& totals = result.comparison;
-    std::uint64_t wrong = 0;
-    std::size_t first_wrong = 0;
-    for (std::size_t i = 0; i < got.size(); ++i) {
-        const double value = expected.values[i];
-        const double bound = expected.bound(i);
-        if (!std::isfinite(bound)) {
-            ++totals.unbounded;
-            continue;
-        }
-        ++totals.compared;
-        totals.largest_bound = std::max(totals.largest_bound, bound);
-        const double nearest = rounded(value);
-        if (got[i] == nearest || (std::isnan(got[i]) && std::isnan(nearest)))
-            continue;
-        totals.largest_error = std::max(totals.largest_error, std::abs(got[i] - nearest));
-        if (!(got[i] >= rounded(value - bound) && got[i] <= rounded(value + bound)) && wrong++ == 0)
-            first_wrong = i;
-    }
-    totals.mismatches += wrong;
-    if (wrong != 0)
-        fail(result, "mismatch",
-             fmt::format("{} is {}, but the reference gives {:.9g} give or take {:.2g}; {} of {} values differ",
-                         element_name(tensor, first_wrong), got[first_wrong], expected.values[first_wrong],
-                         expected.bound(first_wrong), wrong, got.size()));
 }
 
 void check_writes(const Tensor& tensor, Buffer& buffer, RunResult& result) {
@@ -101,6 +66,64 @@ bool execute_all(const Executor& executor, const SourceFile& image, std::span<co
     return result.status == Status::ok;
 }
 
+std::vector<OutputVerdict> compare_outputs(const Program& program, std::vector<reference::Values> inputs,
+                                           const reference::Options& precision, Memory& memory) {
+    std::vector<OutputVerdict> verdicts;
+    reference::evaluate(program, std::move(inputs), precision,
+                        [&](const Tensor& output, const reference::Values& expected) {
+                            reference::Values got = StoredTensor(output, memory[output.name]).load();
+                            verdicts.push_back(compare(output, got.values, expected));
+                            return got;
+                        });
+    return verdicts;
+}
+
+/// The bound counts on rounding errors that cancel. A user's inputs may be regular enough that they do
+/// not, so with those, a kernel is called wrong only if it misses the worst case too.
+std::vector<OutputVerdict> judge(const Program& program, std::vector<reference::Values> inputs,
+                                 const RunOptions& options, Memory& memory) {
+    reference::Options precision{.random_inputs = options.inputs.empty(),
+                                 .inexact_matrix_units = options.inexact_matrix_units,
+                                 .threads = options.execution.threads};
+    if (precision.random_inputs)
+        return compare_outputs(program, std::move(inputs), precision, memory);
+    std::vector<OutputVerdict> verdicts = compare_outputs(program, inputs, precision, memory);
+    if (std::ranges::all_of(verdicts, &std::string::empty, &OutputVerdict::mismatch))
+        return verdicts;
+    precision.worst_case = true;
+    const std::vector<OutputVerdict> worst = compare_outputs(program, std::move(inputs), precision, memory);
+    for (std::size_t i = 0; i < verdicts.size(); ++i)
+        if (!verdicts[i].mismatch.empty() && worst[i].mismatch.empty())
+            verdicts[i].inconclusive = std::exchange(verdicts[i].mismatch, "") +
+                                       ". Rounding could do that only if its errors line up; random inputs would tell";
+    return verdicts;
+}
+
+void record(const OutputVerdict& verdict, RunResult& result) {
+    const Comparison& part = verdict.totals;
+    Comparison& totals = result.comparison;
+    totals.compared += part.compared;
+    totals.mismatches += part.mismatches;
+    totals.unbounded += part.unbounded;
+    totals.largest_value = std::max(totals.largest_value, part.largest_value);
+    totals.largest_error = std::max(totals.largest_error, part.largest_error);
+    totals.largest_bound = std::max(totals.largest_bound, part.largest_bound);
+    if (!verdict.mismatch.empty()) {
+        fail(result, "mismatch", verdict.mismatch);
+    } else if (!verdict.inconclusive.empty()) {
+        result.findings.push_back(
+            {.severity = Severity::warning, .message = verdict.inconclusive, .rule = "inconclusive"});
+        result.status = combine(result.status, Status::incomplete);
+        totals.inconclusive = true;
+    } else if (part.unbounded != 0) {
+        result.findings.push_back(
+            {.severity = Severity::warning,
+             .message =
+                 fmt::format("{} values were not compared: rounding alone could make them anything", part.unbounded),
+             .rule = "unbounded"});
+    }
+}
+
 } // namespace
 
 RunResult verify(const Executor& executor, const Program& program, const SourceFile& image, const LaunchRecipe& recipe,
@@ -113,30 +136,18 @@ RunResult verify(const Executor& executor, const Program& program, const SourceF
     if (!execute_all(executor, image, launches, memory, options, result))
         return result;
 
-    const auto keep = [&](const Tensor& tensor, const std::vector<double>& values) {
-        if (std::ranges::count(options.keep, tensor.name) != 0)
-            result.tensors[tensor.name] = {shape_of(tensor), values};
-    };
+    // C is gone from memory if D took its place, so inputs are kept from the reference's copy.
     for (std::size_t i = 0; i < inputs.size(); ++i)
-        keep(program.tensors[i], inputs[i].values);
-    const reference::Options precision{.random_inputs = options.inputs.empty(), .threads = options.execution.threads};
-    reference::evaluate(program, std::move(inputs), precision,
-                        [&](const Tensor& output, const reference::Values& expected) {
-                            const std::vector<double> got = StoredTensor(output, memory[output.name]).load().values;
-                            compare(output, got, expected, result);
-                            keep(output, got);
-                        });
+        if (const Tensor& tensor = program.tensors[i]; std::ranges::count(options.keep, tensor.name) != 0)
+            result.tensors[tensor.name] = {shape_of(tensor),
+                                           tensor.kind == Tensor::Kind::input
+                                               ? inputs[i].values
+                                               : StoredTensor(tensor, memory[tensor.name]).load().values};
+    for (const OutputVerdict& verdict : judge(program, std::move(inputs), options, memory))
+        record(verdict, result);
     for (const Tensor& tensor : program.tensors)
         if (tensor.in_memory())
             check_writes(tensor, memory[tensor.name], result);
-
-    if (const std::uint64_t unbounded = result.comparison.unbounded; unbounded != 0) {
-        result.findings.push_back(
-            {.severity = Severity::warning,
-             .message = fmt::format("{} values were not compared: rounding alone could make them anything", unbounded),
-             .rule = "unbounded"});
-        result.status = combine(result.status, result.comparison.compared == 0 ? Status::incomplete : Status::ok);
-    }
     return result;
 }
 
@@ -166,6 +177,8 @@ Value RunResult::describe() const {
                          {"compared", comparison.compared},
                          {"mismatches", comparison.mismatches},
                          {"unbounded", comparison.unbounded},
+                         {"inconclusive", comparison.inconclusive},
+                         {"largest_value", comparison.largest_value},
                          {"largest_error", comparison.largest_error},
                          {"largest_bound", comparison.largest_bound},
                          {"findings", to_value(findings)},

@@ -164,12 +164,16 @@ TEST_CASE("outputs round once to nearest even, and bytes saturate") {
     CHECK(stored("bf8", {9, 11, 1e9}) == std::vector<double>{8, 12, 57344});
     CHECK(stored("i8", {0.5, 1.5, -2.5, 300, -300}) == std::vector<double>{0, 2, -2, 127, -128});
     for (const char* type : {"f16", "bf16", "f8", "bf8"})
-        CHECK(std::isnan(stored(type, {NAN}).at(0)));
+        CHECK(std::isnan(stored(type, {NAN, 1}).at(0)));
 
     // As an f32 this is a tie between two bf16 values, which it is not.
     const double above_a_tie = (1 << 25) + (1 << 17) + 1;
-    CHECK(result_of("-m 1 -n 1 -k 0 --beta 1 --a_type i8 --b_type i8 --c_type i32 --d_type bf16 --compute_type i32",
-                    {{"C", filled(1, 1, above_a_tie)}}) == std::vector<double>{(1 << 25) + (1 << 18)});
+    ProgramBuilder b("narrowed");
+    b.output(b.cast(b.input("x", {1, 1}, DType::i32), DType::bf16), "y", DType::bf16);
+    const Program program = b.build();
+    const RunOptions options{.inputs = {{"x", filled(1, 1, above_a_tie)}}, .keep = {"y"}};
+    CHECK(check_right(program, compile(target(), program), options).tensors["y"].values ==
+          std::vector<double>{(1 << 25) + (1 << 18)});
 }
 
 TEST_CASE("every byte of a narrow C is widened to its value") {

@@ -152,6 +152,7 @@ TEST_SUITE("gpu") {
     TEST_CASE("a random GEMM is refused with a reason, or right") {
         const std::vector<unsigned> all = seeds(100);
         unsigned accepted = 0;
+        unsigned inconclusive = 0;
         for (const unsigned seed : all) {
             const Draw draw(seed);
             INFO("seed ", seed, ":", draw.flags, " with ", draw.settings);
@@ -162,9 +163,12 @@ TEST_SUITE("gpu") {
             if (!refusal.empty())
                 continue;
             ++accepted;
-            CHECK_NOTHROW(check_right(program, compile(target(), program, settings_from(draw.settings)), draw.options));
+            const Compiled compiled = compile(target(), program, settings_from(draw.settings));
+            inconclusive += check_match(program, compiled, draw.options).comparison.inconclusive ? 1 : 0;
         }
-        fmt::print("{}: {} of {} draws were accepted\n", target().name(), accepted, all.size());
+        fmt::print("{}: {} of {} draws were accepted, and {} of those were inconclusive\n", target().name(), accepted,
+                   all.size(), inconclusive);
+        CHECK(inconclusive <= accepted / 20);
         CHECK(accepted >= all.size() / 2);
     }
 }

@@ -3,20 +3,27 @@
 #include "amdgpu/support/edited_target.hpp"
 #include "amdgpu/support/jobs.hpp"
 #include "amdgpu/support/llvm_judge.hpp"
-
-#include <gemmery/core/run.hpp>
+#include "programs/expect.hpp"
 
 namespace gemmery::test {
 
 /// LLVM makes the same bytes of the kernel, it checks clean with no warning, and it gives the
-/// reference's numbers in the emulator.
-inline RunResult check_right(const Program& program, const Compiled& compiled, const RunOptions& options) {
+/// reference's numbers in the emulator. The verdict may be inconclusive, as a drawn job's can be.
+inline RunResult check_match(const Program& program, const Compiled& compiled, const RunOptions& options) {
     check_against_llvm(target(), compiled.module);
     RunResult result = run(strict_target(), program, {"kernel.hsaco", target().codec()->encode(compiled.module)},
                            compiled.recipe, options);
+    if (is_only_inconclusive(result))
+        return result;
     const std::string first_finding = result.findings.empty() ? "" : to_string(result.findings.front());
     CHECK(first_finding == "");
     CHECK(result.status == Status::ok);
+    return result;
+}
+
+inline RunResult check_right(const Program& program, const Compiled& compiled, const RunOptions& options) {
+    RunResult result = check_match(program, compiled, options);
+    CHECK_FALSE(result.comparison.inconclusive);
     return result;
 }
 

@@ -161,6 +161,49 @@ TEST_CASE("the bound allows a running softmax, and little more") {
     CHECK(attention(3, 3.1F).status == Status::wrong);
 }
 
+TEST_CASE("the error and its bound are on one scale") {
+    const Comparison result = gemm("-m 30 -n 30 -k 300").comparison;
+    CHECK(result.largest_error > 0);
+    CHECK(result.largest_error <= result.largest_bound);
+    CHECK(result.largest_bound < result.largest_value / 500);
+}
+
+TEST_CASE("a real GPU is never held to exact sums") {
+    const RunOptions device{.small_integers = true, .inexact_matrix_units = true};
+    const auto moved_by = [](float amount) {
+        return Faults{.afterwards = [=](const Device& on) { on.set("D", 3, 2, on.get("D", 3, 2) + amount); }};
+    };
+    CHECK(gemm("-m 4 -n 4 -k 30 --d_type f32", moved_by(1e-4F), device).status == Status::ok);
+    CHECK(gemm("-m 4 -n 4 -k 30 --d_type f32", moved_by(1), device).status == Status::wrong);
+    CHECK(gemm("-m 4 -n 4 -k 30 -r i8 --d_type i32", {}, device).comparison.largest_bound == 0);
+}
+
+TEST_CASE("a match that proves nothing is inconclusive") {
+    const auto reason = [](const RunResult& result) {
+        CHECK(result.status == Status::incomplete);
+        CHECK(result.comparison.inconclusive);
+        return to_string(result.findings.at(0));
+    };
+    const Array nans{{3, 1}, {NAN, NAN, NAN}};
+    CHECK_SAYS(reason(gemm("-m 3 -n 5 -k 1", {}, {.inputs = {{"A", nans}}})), "nothing finite was compared");
+    // The sum is 1, but its terms are so large that f32 may lose it.
+    const RunOptions cancelling{.inputs = {{"A", {{3}, {1e9, 1, -1e9}}}, {"B", {{3}, {1, 1, 1}}}}};
+    CHECK_SAYS(reason(gemm("-m 1 -n 1 -k 3 -r f32", {}, cancelling)), "zeros would match too");
+    CHECK_SAYS(reason(gemm("-m 3 -n 3 -k 3 --alpha 1e-9")), "zeros would match too");
+
+    const auto writes_a_number = [](const Device& device) { device.set("D", 0, 0, 1); };
+    CHECK(gemm("-m 3 -n 5 -k 1", {.afterwards = writes_a_number}, {.inputs = {{"A", nans}}}).status == Status::wrong);
+    CHECK(gemm("-m 3 -n 3 -k 0").status == Status::ok);
+}
+
+TEST_CASE("an input that its type cannot hold is refused") {
+    const auto with_a = [](double value) { return RunOptions{.inputs = {{"A", {{1}, {value}}}}}; };
+    for (const double value : {0.01, 128.0, -129.0, double{NAN}})
+        CHECK_REFUSED(gemm("-m 1 -n 1 -k 1 -r i8", {}, with_a(value)), "the input 'A' is i8, which cannot hold");
+    CHECK_REFUSED(gemm("-m 1 -n 1 -k 1 --a_type f4 --b_type f4", {}, with_a(NAN)), "cannot hold the value nan");
+    CHECK(gemm("-m 1 -n 1 -k 1 -r i8", {}, with_a(-128)).status == Status::ok);
+}
+
 TEST_CASE("given inputs are logical matrices") {
     RunOptions options{.inputs = {{"A", {{2, 3}, {1, 2, 3, 4, 5, 6}}}, {"B", {{3}, {1, 10, 100}}}}, .keep = {"D"}};
     CHECK(gemm("-m 2 -n 1 -k 3", {}, options).tensors.at("D").values == std::vector<double>{321, 654});

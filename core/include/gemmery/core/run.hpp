@@ -12,7 +12,7 @@
 namespace gemmery {
 
 struct RunOptions {
-    /// Logical matrices by name, rounded on the way in to their tensors' types. The rest are random.
+    /// Logical matrices by name, rounded on the way in to their tensors' float types. The rest are random.
     std::map<std::string, Array> inputs;
     /// The tensors in memory to give back.
     std::vector<std::string> keep;
@@ -21,6 +21,8 @@ struct RunOptions {
     bool small_integers = false;
     bool misaligned = false; ///< pointers are aligned only to an element
     bool c_is_d = false;     ///< the tensors C and D are the same memory
+    /// For a real GPU, whose matrix units do not round as IEEE 754 does. It widens the bound of every float product.
+    bool inexact_matrix_units = false;
     ExecuteOptions execution;
 };
 
@@ -30,8 +32,12 @@ struct Comparison {
     std::uint64_t compared = 0;
     std::uint64_t mismatches = 0;
     std::uint64_t unbounded = 0; ///< values that the reference cannot pin down, as after a division by about 0
-    double largest_error = 0;    ///< from the reference, rounded to the output's type
-    double largest_bound = 0;    ///< 0 if every value had to match exactly
+    /// Some output proves little either way: zeros would match too, or nothing in it is finite.
+    bool inconclusive = false;
+    /// The three below start from the reference rounded to the output's type, so they can be compared.
+    double largest_value = 0;
+    double largest_error = 0;
+    double largest_bound = 0; ///< 0 if every value had to match exactly
 };
 
 struct RunResult {

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace gemmery::reference {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+/// A normal variable strays further than this many standard deviations 3 times in 10^12.
+constexpr double deviations = 7;
+
+/// How far a right kernel's value may be from the reference's.
+///
+/// Worst cases alone are useless after a few layers: each product of depth K multiplies them by
+/// sqrt(K) more than it does the values. So errors that a product adds up with random signs are
+/// carried as noise, which grows only as the values do.
+struct Uncertainty {
+    double limit = 0; ///< a worst case
+    double noise = 0; ///< a standard deviation, on top of that
+
+    double reach() const { return limit + deviations * noise; }
+    /// The same mix of the two parts, with another reach.
+    Uncertainty stretched_to(double new_reach) const {
+        return std::isfinite(new_reach) && reach() != 0 ? *this * (new_reach / reach()) : Uncertainty{new_reach};
+    }
+
+    /// It holds even if the two errors are correlated.
+    friend Uncertainty operator+(Uncertainty a, Uncertainty b) { return {a.limit + b.limit, a.noise + b.noise}; }
+    /// An exact value stays exact, even times infinity.
+    friend Uncertainty operator*(Uncertainty a, double factor) {
+        return a.reach() == 0 ? a : Uncertainty{a.limit * factor, a.noise * factor};
+    }
+    friend Uncertainty larger(Uncertainty a, Uncertainty b) {
+        return {std::max(a.limit, b.limit), std::max(a.noise, b.noise)};
+    }
+};
+
+struct Number {
+    double value = 0;
+    Uncertainty error;
+
+    double reach() const { return error.reach(); }
+    double low() const { return value - reach(); }
+    double high() const { return value + reach(); }
+    bool is_bounded() const { return std::isfinite(reach()); }
+};
+
+/// A value that a right kernel may give as anything, such as a quotient of about 0.
+constexpr Number unbounded{0, {infinity}};
+
+} // namespace gemmery::reference

@@ -1,0 +1,181 @@
+// The rounding rule. These compare with values worked out here, since the reference follows the rule too.
+
+#include "examples.hpp"
+#include "expect.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace gemmery::test {
+namespace {
+
+using enum DType;
+
+Array filled(const Shape& shape, double value) {
+    return {shape, std::vector<double>(std::reduce(shape.begin(), shape.end(), 1, std::multiplies()), value)};
+}
+
+RunResult run_keeping_all(const Program& program, std::map<std::string, Array> inputs = {}) {
+    RunOptions options{.inputs = std::move(inputs)};
+    for (const Tensor& tensor : program.tensors)
+        if (tensor.in_memory())
+            options.keep.push_back(tensor.name);
+    return run(target(), program, {}, options);
+}
+
+/// The output `o` of a run that must pass.
+std::vector<double> result_of(const Program& program, std::map<std::string, Array> inputs = {}) {
+    RunResult result = run_keeping_all(program, std::move(inputs));
+    expect_right(program, result);
+    return result.tensors["o"].values;
+}
+
+void check_all_near(const std::vector<double>& values, double expected, double tolerance) {
+    REQUIRE_FALSE(values.empty());
+    const auto [least, most] = std::ranges::minmax(values);
+    CHECK(least >= expected - tolerance);
+    CHECK(most <= expected + tolerance);
+    CHECK(std::ranges::none_of(values, [](double value) { return std::isnan(value); }));
+}
+
+std::vector<double> row_sums(const std::vector<double>& values, std::ptrdiff_t columns) {
+    std::vector<double> sums;
+    for (auto row = values.begin(); row != values.end(); row += columns)
+        sums.push_back(std::reduce(row, row + columns));
+    return sums;
+}
+
+TensorId huge_scores(ProgramBuilder& b, std::int64_t depth, bool k_contiguous = true) {
+    const TensorId q = b.input("q", {16, depth}, bf16);
+    const TensorId k = b.input("k", k_contiguous ? Shape{128, depth} : Shape{depth, 128}, bf16);
+    return b.mul(b.gemm(q, k, {.b = k_contiguous}), 1e6);
+}
+
+} // namespace
+
+TEST_SUITE_BEGIN("every target");
+
+TEST_CASE("8-bit attention over many keys averages ones to 1") {
+    for (const DType type : {f8, bf8}) {
+        if (!multiplies(type))
+            continue;
+        INFO(name_of(type));
+        const std::map<std::string, Array> ones{{"v", filled({4096, 128}, 1)}};
+        check_all_near(result_of(attention(16, 4096, 128, 0.088, type), ones), 1, 0);
+        check_all_near(result_of(attention(16, 4096, 128, 0.088, type, f32), ones), 1, 0.01);
+    }
+}
+
+TEST_CASE("8-bit attention keeps a long tail behind one strong key") {
+    // The first key outweighs each of the others by e^8, but together they hold 58% of the weight.
+    ProgramBuilder b("tail");
+    b.output(b.dot(b.softmax(b.input("s", {1, 4097}, f16)), b.input("v", {4097, 1}, f8)), "o", f32);
+    Array scores = filled({1, 4097}, 0);
+    Array values = filled({4097, 1}, 1);
+    scores.values[0] = 8;
+    values.values[0] = 0;
+    check_all_near(result_of(b.build(), {{"s", scores}, {"v", values}}), 4096 / (4096 + std::exp(8)), 0.02);
+}
+
+TEST_CASE("a computed factor is not rounded to the narrow type of the other") {
+    for (const DType type : {i8, f8, bf8})
+        for (const bool on_the_left : {true, false}) {
+            INFO(name_of(type), on_the_left ? " on the right" : " on the left");
+            ProgramBuilder b("narrow");
+            const TensorId w = b.input("w", {64, 64}, type);
+            const TensorId x = b.mul(b.input("x", {64, 64}, f16), 0x1p-20);
+            b.output(on_the_left ? b.dot(x, w) : b.dot(w, x), "o", f32);
+            check_all_near(result_of(b.build(), {{"w", filled({64, 64}, 3)}, {"x", filled({64, 64}, 1.0625)}}),
+                           64 * 3 * 1.0625 * 0x1p-20, 0);
+        }
+    ProgramBuilder b("average");
+    b.output(b.dot(b.softmax(b.input("x", {4, 64}, f16)), b.input("w", {64, 16}, i8)), "o", f32);
+    check_all_near(result_of(b.build(), {{"w", filled({64, 16}, 100)}}), 100, 0.4);
+}
+
+TEST_CASE("a cast does round a factor to 8 bits") {
+    ProgramBuilder b("quantised");
+    b.output(b.dot(b.cast(b.input("x", {16, 64}, f16), i8), b.input("w", {64, 16}, i8)), "o", i32);
+    check_all_near(result_of(b.build(), {{"x", filled({16, 64}, 1.4)}, {"w", filled({64, 16}, 2)}}), 128, 0);
+}
+
+TEST_CASE("attention written out with a cast of its exponentials has a plan") {
+    if (!multiplies(f8))
+        return;
+    for (const std::int64_t head : {64, 128})
+        for (const std::int64_t queries : {16, 128}) {
+            ProgramBuilder b("by_hand");
+            const TensorId q = b.input("q", {queries, head}, f8);
+            const TensorId s = b.mul(b.gemm(q, b.input("k", {256, head}, f8), {.b = true}), 0.088);
+            const TensorId e = b.exp(b.sub(s, b.row_max(s)));
+            b.output(b.div(b.dot(b.cast(e, f8), b.input("v", {256, head}, f8)), b.row_sum(e)), "o", bf16);
+            result_of(b.build());
+        }
+}
+
+TEST_CASE("scores that are computed twice are the same twice") {
+    for (const std::int64_t depth : {128, 200, 520})
+        for (const bool k_contiguous : {true, false}) {
+            INFO("depth ", depth, k_contiguous ? ", contiguous" : ", strided");
+            ProgramBuilder stored("stored");
+            stored.output(stored.softmax(huge_scores(stored, depth, k_contiguous)), "o", f32);
+            check_all_near(row_sums(result_of(stored.build()), 128), 1, 1e-5);
+
+            // The maximum comes from one kernel, and the scores less the maximum from another.
+            ProgramBuilder two("two_kernels");
+            const TensorId scores = huge_scores(two, depth, k_contiguous);
+            two.output(two.sub(scores, two.output(two.row_max(scores), "m", f32)), "o", f32);
+            const std::vector<double> lowered = result_of(two.build());
+            for (auto row = lowered.begin(); row != lowered.end(); row += 128)
+                CHECK(*std::max_element(row, row + 128) == 0);
+        }
+}
+
+TEST_CASE("integers wrap only on the way to an integer") {
+    const auto thousandfold = [](DType output, bool then_relu) {
+        ProgramBuilder b("thousandfold");
+        const TensorId product = b.mul(b.input("x", {1, 1}, i32), 1000.0);
+        b.output(then_relu ? b.relu(product) : product, "o", output);
+        return result_of(b.build(), {{"x", filled({1, 1}, 1e7)}}).at(0);
+    };
+    for (const bool then_relu : {false, true}) {
+        CHECK(thousandfold(f32, then_relu) == 1e10);
+        CHECK(thousandfold(i32, then_relu) == 1410065408);
+    }
+    ProgramBuilder b("total");
+    b.output(b.row_sum(b.input("x", {1, 8}, i32)), "o", f32);
+    CHECK(result_of(b.build(), {{"x", filled({1, 8}, 0x1p30)}}).at(0) == 0x1p33);
+}
+
+TEST_CASE("max, min, relu and row_max pass over NaN") {
+    const auto result = [](auto operation) {
+        ProgramBuilder b("nan");
+        b.output(operation(b, b.input("x", {2, 2}, f32)), "o", f32);
+        return result_of(b.build(), {{"x", {{2, 2}, {NAN, NAN, NAN, -3}}}});
+    };
+    CHECK(result([](auto& b, TensorId x) { return b.row_max(x); }) == std::vector<double>{-INFINITY, -3});
+    CHECK(result([](auto& b, TensorId x) { return b.relu(x); }) == std::vector<double>{0, 0, 0, 0});
+    CHECK(result([](auto& b, TensorId x) { return b.max(x, -5); }) == std::vector<double>{-5, -5, -5, -3});
+    CHECK(result([](auto& b, TensorId x) { return b.min(x, 5); }) == std::vector<double>{5, 5, 5, -3});
+}
+
+TEST_CASE("a sum that overflows f32 is not held against the kernel") {
+    // The first row overflows in any order, the second in some, and the last two never do.
+    const Array x{{4, 4}, {3e38, 3e38, 3e38, 3e38, 3e38, 3e38, -3e38, -3e38, 1, 2, 3, 4, 1, 1, 1, 1}};
+    for (const bool as_product : {false, true}) {
+        ProgramBuilder b("overflow");
+        const TensorId terms = b.input("x", {4, 4}, bf16);
+        const TensorId w = b.input("w", {4, 1}, bf16);
+        b.output(b.mul(as_product ? b.dot(terms, w) : b.row_sum(terms), 0.125), "o", f32);
+        const RunResult result = run_keeping_all(b.build(), {{"x", x}, {"w", filled({4, 1}, 1)}});
+        CHECK(result.status == Status::ok);
+        CHECK(result.comparison.unbounded == 1);
+        CHECK(result.tensors.at("o").values[0] == INFINITY);
+        CHECK(result.tensors.at("o").values[2] == 1.25);
+    }
+}
+
+TEST_SUITE_END();
+
+} // namespace gemmery::test
