@@ -18,7 +18,8 @@ std::string device_target(const Registry& registry) {
     }
 }
 
-RunResult run_on_device(const Job& job, const RunOptions& options) {
+RunResult run_on_device(const Job& job, RunOptions options) {
+    options.inexact_matrix_units = true;
     const Compiled compiled = compile(*job.target, job.program, job.settings);
     const SourceFile image{job.program.name, codec_of(*job.target).encode(compiled.module)};
     RunResult result = verify(DeviceExecutor(), job.program, image, compiled.recipe, options);
@@ -32,7 +33,7 @@ constexpr const char* no_launcher = "this build cannot run on a GPU: HIP's heade
 
 std::string device_target(const Registry& /*registry*/) { throw Error(Status::incomplete, no_launcher); }
 
-RunResult run_on_device(const Job& /*job*/, const RunOptions& /*options*/) {
+RunResult run_on_device(const Job& /*job*/, RunOptions /*options*/) {
     throw Error(Status::incomplete, no_launcher);
 }
 

@@ -10,7 +10,7 @@ namespace gemmery::cli {
 std::string device_target(const Registry& registry);
 
 /// `run`, with a real GPU in place of the emulator. Throws if there is none, or it is another chip.
-RunResult run_on_device(const Job& job, const RunOptions& options);
+RunResult run_on_device(const Job& job, RunOptions options);
 
 /// Such as "41.3 µs on AMD Instinct MI355X".
 std::string measured_time(const RunResult& result);

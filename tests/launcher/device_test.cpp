@@ -32,6 +32,12 @@ TEST_SUITE("gpu") {
         CHECK_SAYS(absent.output, "no GPU to run on: the HIP runtime " STAND_IN_ROCM "/lib/libamdhip64.so finds no");
     }
 
+    TEST_CASE("run --device --exact leaves room for a real matrix unit") {
+        const Value result = parse_json({"output", run_device(stand_in, "--exact --d_type f32 --json").output});
+        CHECK(result["passed"].boolean());
+        CHECK(result["largest_bound"].number() > 0);
+    }
+
     TEST_CASE("run --device asks the device what it is, in HIP 5's way and in HIP 6's") {
         for (const std::string& runtime : {stand_in, std::string("ROCM_PATH='" STAND_IN_ROCM_6 "'")}) {
             const Value result = parse_json({"output", run_device(runtime, "--json").output});

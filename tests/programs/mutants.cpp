@@ -94,7 +94,8 @@ private:
 /// The kernel of `kernel_program`, judged against `program`.
 RunResult judged(const Program& program, const Program& kernel_program, const RunOptions& options = {},
                  const Executor& executor = executor_of(target())) {
-    const Compiled compiled = compile(target(), kernel_program);
+    Compiled compiled = compile(target(), kernel_program);
+    compiled.recipe.limits.clear(); // they would refuse any other program
     const Codec& codec = codec_of(target());
     return verify(executor, program, {"mutant" + std::string(codec.binary_ending()), codec.encode(compiled.module)},
                   compiled.recipe, options);

@@ -69,7 +69,8 @@ private:
 
 /// Runs launches on the current device, so that `verify` can hold a real GPU to the reference. It copies
 /// all of memory there and back for each. Its statistics are `device` and `microseconds`, the mean of
-/// further launches. It counts no traffic, and finds no hazards.
+/// further launches. It counts no traffic, and finds no hazards. Give `verify` the option
+/// `inexact_matrix_units` with it.
 class DeviceExecutor final : public Executor {
 public:
     Execution execute(const SourceFile& image, const Launch& launch, Memory& memory,
