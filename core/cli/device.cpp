@@ -33,9 +33,7 @@ constexpr const char* no_launcher = "this build cannot run on a GPU: HIP's heade
 
 std::string device_target(const Registry& /*registry*/) { throw Error(Status::incomplete, no_launcher); }
 
-RunResult run_on_device(const Job& /*job*/, RunOptions /*options*/) {
-    throw Error(Status::incomplete, no_launcher);
-}
+RunResult run_on_device(const Job& /*job*/, RunOptions /*options*/) { throw Error(Status::incomplete, no_launcher); }
 
 #endif
 

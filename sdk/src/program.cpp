@@ -16,12 +16,11 @@ bool is_unrounded(const Tensor& tensor) {
 std::uint64_t Tensor::bytes() const {
     if (std::ranges::any_of(shape, [](const Size& extent) { return extent.value == 0; }))
         return 0;
-    constexpr std::int64_t most_elements = std::int64_t{1} << 56;
     std::int64_t elements = 1;
     for (const Axis axis : {batch_axis, row_axis, column_axis}) {
         std::int64_t reach = 0;
         if (__builtin_mul_overflow(shape[axis].value - 1, strides[axis].value, &reach) || reach < 0 ||
-            reach > most_elements - elements)
+            reach > largest_span - elements)
             throw bad_input(place, "tensor '{}' is too large: it spans more than 2^56 elements", name);
         elements += reach;
     }

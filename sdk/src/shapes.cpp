@@ -13,7 +13,6 @@ namespace gemmery {
 namespace {
 
 constexpr std::int64_t largest_extent = std::numeric_limits<std::int32_t>::max();
-constexpr std::int64_t scale_block = 32;
 
 bool is_number(const Tensor& tensor) {
     return tensor.kind == Tensor::Kind::scalar || tensor.kind == Tensor::Kind::constant;

@@ -8,8 +8,6 @@
 namespace gemmery::amdgpu {
 namespace {
 
-constexpr int scale_block = 32;
-
 int line_alignment(const Tensor& tensor) {
     std::int64_t bits = 8 * LdsLayout::granule;
     for (const Axis axis : {batch_axis, other_axis(tensor.contiguous_axis())})

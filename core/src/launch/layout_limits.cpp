@@ -10,8 +10,6 @@ namespace {
 
 using Limits = std::vector<LaunchRecipe::Limit>;
 
-constexpr std::int64_t most_elements = std::int64_t{1} << 56;
-constexpr std::int64_t scale_block = 32;
 constexpr std::array axes{batch_axis, row_axis, column_axis};
 
 std::string spell(const Size& size) { return size.name.empty() ? std::to_string(size.value) : size.name; }
@@ -34,10 +32,10 @@ void limit_span(const Tensor& tensor, Limits& limits) {
             continue;
         limits.push_back({extent, INT32_MAX, spell(extent) + " does not fit in 31 bits"});
         if (!stride.is_fixed(1))
-            limits.push_back({repeats(extent) * stride - most_elements / max(Formula(extent) - 1, 1), 0, reason});
+            limits.push_back({repeats(extent) * stride - largest_span / max(Formula(extent) - 1, 1), 0, reason});
         span = span + reach(tensor, axis);
     }
-    limits.push_back({span, most_elements, reason});
+    limits.push_back({span, largest_span, reason});
 }
 
 void limit_packing(const Tensor& tensor, Limits& limits) {

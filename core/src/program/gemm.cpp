@@ -10,7 +10,6 @@ namespace gemmery {
 namespace {
 
 constexpr std::int64_t largest_size = std::numeric_limits<std::int32_t>::max();
-constexpr std::int64_t scale_block = 32;
 
 Size extent(std::string name, std::string_view flag, std::int64_t value, std::int64_t least = 1) {
     if (value < least || value > largest_size)

@@ -3,8 +3,6 @@
 namespace gemmery::reference {
 namespace {
 
-constexpr std::size_t scale_block = 32;
-
 std::size_t index_of(TensorId id) { return static_cast<std::size_t>(id); }
 
 Values transposed(const Values& x) {

@@ -11,6 +11,11 @@
 
 namespace gemmery {
 
+/// The most elements from a tensor's first to its last.
+inline constexpr std::int64_t largest_span = std::int64_t{1} << 56;
+/// The values of K that share one MX scale.
+inline constexpr std::int64_t scale_block = 32;
+
 /// An extent or a stride. One with a name is a kernel argument: the kernel must be right for any
 /// value of it, and `value` only guides the plan. Equal names mean equal values.
 struct Size {

@@ -8,9 +8,6 @@
 
 namespace gemmery::pe {
 
-/// Values of K that share a block scale.
-inline constexpr std::int64_t scale_block = 32;
-
 /// A set of scalar kernel arguments, one bit each.
 using ScalarSet = std::uint64_t;
 
