@@ -4,22 +4,46 @@
 #include <gemmery/text.hpp>
 
 #include <algorithm>
+#include <span>
+#include <vector>
 
 #include <elf.h>
 
 namespace gemmery {
 namespace {
 
-std::string_view part_of(std::string_view file, std::uint64_t offset, std::uint64_t size) {
-    if (offset > file.size() || size > file.size() - offset)
+void require_sound(bool condition) {
+    if (!condition)
         throw bad_input("the code object is truncated or damaged");
+}
+
+std::string_view part_of(std::string_view file, std::uint64_t offset, std::uint64_t size) {
+    require_sound(offset <= file.size() && size <= file.size() - offset);
     return file.substr(offset, size);
 }
 
-template <typename Record> Record record_at(std::string_view table, std::uint64_t index) {
-    Record record{};
-    part_of(table, index * sizeof record, sizeof record).copy(reinterpret_cast<char*>(&record), sizeof record);
-    return record;
+template <typename Record> std::vector<Record> records_in(std::string_view table) {
+    std::vector<Record> records(table.size() / sizeof(Record));
+    table.copy(reinterpret_cast<char*>(records.data()), records.size() * sizeof(Record));
+    return records;
+}
+
+std::string_view name_at(std::string_view names, std::size_t offset) {
+    names.remove_prefix(std::min(offset, names.size()));
+    return names.substr(0, names.find('\0'));
+}
+
+std::string_view contents_of(std::string_view file, const Elf64_Shdr& section) {
+    return part_of(file, section.sh_offset, section.sh_type == SHT_NOBITS ? 0 : section.sh_size);
+}
+
+/// ROCR follows a symbol table's link to its names, and a kernel descriptor's to its section, without checking them.
+void require_sound_symbols(std::string_view file, const std::vector<Elf64_Shdr>& sections, const Elf64_Shdr& table) {
+    require_sound(table.sh_link < sections.size() && sections[table.sh_link].sh_type == SHT_STRTAB);
+    const std::string_view names = contents_of(file, sections[table.sh_link]);
+    for (const Elf64_Sym& symbol : records_in<Elf64_Sym>(contents_of(file, table)))
+        if (name_at(names, symbol.st_name).ends_with(".kd"))
+            require_sound(symbol.st_shndx != SHN_UNDEF && symbol.st_shndx < sections.size());
 }
 
 } // namespace
@@ -28,22 +52,21 @@ void require_safe_to_load(std::string_view code_object) {
     if (!code_object.starts_with(ELFMAG))
         throw Error(Status::unregistered, "only a code object for an AMD GPU can be put on a device");
     // hipModuleLoadData takes no length. It trusts the section table to say where the file ends.
-    const auto header = record_at<Elf64_Ehdr>(code_object, 0);
-    const std::string_view sections = part_of(code_object, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
-    const auto contents = [&](const Elf64_Shdr& section) {
-        return part_of(code_object, section.sh_offset, section.sh_type == SHT_NOBITS ? 0 : section.sh_size);
-    };
-    const std::string_view names = contents(record_at<Elf64_Shdr>(sections, header.e_shstrndx));
-    bool has_strtab = false;
-    for (std::size_t index = 0; index < header.e_shnum; ++index) {
-        const auto section = record_at<Elf64_Shdr>(sections, index);
-        contents(section);
-        const std::string_view name = names.substr(std::min<std::size_t>(section.sh_name, names.size()));
-        has_strtab |= name.substr(0, name.find('\0')) == ".strtab";
-    }
-    if (!has_strtab)
+    const Elf64_Ehdr header = records_in<Elf64_Ehdr>(part_of(code_object, 0, sizeof(Elf64_Ehdr))).front();
+    const auto sections =
+        records_in<Elf64_Shdr>(part_of(code_object, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr)));
+    require_sound(header.e_shstrndx < sections.size());
+    const std::string_view names = contents_of(code_object, sections[header.e_shstrndx]);
+    if (std::ranges::none_of(sections, [&](const Elf64_Shdr& s) { return name_at(names, s.sh_name) == ".strtab"; }))
         throw bad_input("the code object has no .strtab section, which HIP needs; it was stripped, or written by an "
                         "earlier Gemmery, so build it again");
+    for (const Elf64_Shdr& section : std::span(sections).subspan(1)) {
+        contents_of(code_object, section);
+        // HIP crashes on a null section anywhere but first.
+        require_sound(section.sh_type != SHT_NULL);
+        if (section.sh_type == SHT_SYMTAB)
+            require_sound_symbols(code_object, sections, section);
+    }
 }
 
 std::string_view target_id_of(std::string_view code_object) {

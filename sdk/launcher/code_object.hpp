@@ -6,7 +6,7 @@
 
 namespace gemmery {
 
-/// Throws for what would crash HIP rather than make it return an error.
+/// Throws for the damage that is known to crash HIP rather than make it return an error.
 void require_safe_to_load(std::string_view code_object);
 
 /// The target id in its metadata, such as "gfx950:xnack-". Empty if it has none.

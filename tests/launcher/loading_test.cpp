@@ -159,7 +159,7 @@ TEST_SUITE("gpu") {
         CHECK(test::hip_calls().launches == launches);
     }
 
-    TEST_CASE("a damaged code object is not blamed on the chip, and one that would crash HIP never reaches it") {
+    TEST_CASE("a damaged code object is not blamed on the chip, and a truncated or stripped one never reaches HIP") {
         Elf elf;
         for (std::size_t size = 4; size < elf.bytes.size(); size += 61)
             CHECK_REFUSED(DeviceModule(elf.bytes.substr(0, size)), "truncated");
@@ -167,6 +167,19 @@ TEST_SUITE("gpu") {
         CHECK_REFUSED(DeviceModule(elf.bytes), "/lib/libamdhip64.so could not load the code object");
         elf.drop_strtab();
         CHECK_REFUSED(DeviceModule(elf.bytes), "has no .strtab section");
+    }
+
+    TEST_CASE("a broken link between sections or symbols, on which HIP crashes, never reaches it") {
+        const Elf sound;
+        for (const auto& damage : std::vector<std::function<void(Elf&)>>{
+                 [](Elf& elf) { elf.section(".hash") = {}; }, [](Elf& elf) { elf.section(".symtab").sh_link = 1; },
+                 [](Elf& elf) { elf.section(".symtab").sh_link = elf.header().e_shnum; },
+                 [](Elf& elf) { elf.descriptor_symbol().st_shndx = SHN_UNDEF; },
+                 [](Elf& elf) { elf.descriptor_symbol().st_shndx = elf.header().e_shnum; }}) {
+            Elf elf = sound;
+            damage(elf);
+            CHECK_REFUSED(DeviceModule(elf.bytes), "truncated or damaged");
+        }
     }
 }
 
