@@ -103,26 +103,32 @@ RunResult judged(const Program& program, const Program& kernel_program, const Ru
 
 bool mismatches(const RunResult& result) { return result.status == Status::wrong && result.comparison.mismatches > 0; }
 
+void check_mutants_fail(const Program& program, double gain, const RunOptions& options) {
+    CHECK(mismatches(judged(program, times(program, 0), options)));
+    CHECK(mismatches(judged(program, times(program, gain), options)));
+    for (const OpKind activation : {OpKind::relu, OpKind::silu})
+        if (const std::optional<Program> mutant = with_activation(program, activation))
+            CHECK(mismatches(judged(program, *mutant, options)));
+    if (const std::optional<Program> mutant = with_softmax_scale_times(program, 1.1))
+        CHECK(mismatches(judged(program, *mutant, options)));
+    for (const Op& op : program.ops)
+        if (op.kind == OpKind::gemm) {
+            const DropsLastTile short_sum(program[*op.b], op.transpose_b ? column_axis : row_axis);
+            CHECK(mismatches(judged(program, program, options, short_sum)));
+        }
+}
+
 } // namespace
 
 TEST_SUITE_BEGIN("every target");
 
 TEST_CASE("mutants fail, for every example and type") {
-    for (const DType type : types_of_target())
-        for (const Program& program : programs_in(type)) {
-            INFO(program.name, " of ", program.ops.size(), " operations in ", name_of(type));
-            CHECK(mismatches(judged(program, times(program, 0))));
-            CHECK(mismatches(judged(program, times(program, bits_of(type) > 8 ? 1.02 : 1.1))));
-            for (const OpKind activation : {OpKind::relu, OpKind::silu})
-                if (const std::optional<Program> mutant = with_activation(program, activation))
-                    CHECK(mismatches(judged(program, *mutant)));
-            if (const std::optional<Program> mutant = with_softmax_scale_times(program, 1.1))
-                CHECK(mismatches(judged(program, *mutant)));
-            for (const Op& op : program.ops)
-                if (op.kind == OpKind::gemm)
-                    CHECK(mismatches(judged(program, program, {},
-                                            DropsLastTile(program[*op.b], op.transpose_b ? column_axis : row_axis))));
-        }
+    for (const unsigned seed : seeds(1))
+        for (const DType type : types_of_target())
+            for (const Program& program : programs_in(type)) {
+                INFO("seed ", seed, ": ", program.name, " of ", program.ops.size(), " operations in ", name_of(type));
+                check_mutants_fail(program, bits_of(type) > 8 ? 1.02 : 1.1, {.seed = seed});
+            }
 }
 
 TEST_CASE("right kernels pass, whatever the seed") {

@@ -66,7 +66,8 @@ public:
             return;
         if (cancels_) {
             // A sum of bounded terms with random signs has the tails of a normal variable (Hoeffding).
-            noise_ = product(mapped(x, [](Number n) { return square(n.error.limit + n.error.noise); }),
+            // A factor's own rounding is independent of the noise that it came with.
+            noise_ = product(mapped(x, [](Number n) { return square(n.error.limit) + square(n.error.noise); }),
                              mapped(other.matrix, [](Number n) { return square(n.value); }))
                          .values;
             std::ranges::transform(noise_, noise_.begin(), [](double variance) { return std::sqrt(variance); });
