@@ -1,7 +1,6 @@
 #include "lower/frames.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 namespace gemmery::amdgpu {
 namespace {
@@ -16,11 +15,6 @@ KRange share_of_k(Context& context, const ProductPlan& product) {
     const Int share = ceil_div(ceil_div(all, tuning.depth), tuning.splits) * tuning.depth;
     const Int first = context.split_index() * share;
     return {first, min(all - first, share)};
-}
-
-/// An 8-bit float would flush exponentials below 2^-10 to zero, so they are scaled up to the top of its range.
-float largest_weight(DType type) {
-    return bits_of(type) > 8 ? 1 : std::ldexp(1.0F, std::ilogb(decode(type, encode(type, INFINITY))));
 }
 
 } // namespace
@@ -94,7 +88,7 @@ void Frames::multiply_chained(const ProductNode& node, const RegisterTile& sums,
     const ProductPlan& product = node.plan;
     std::vector<RowFold> softmax;
     for (int line = 0; node.running_softmax && line < product.tuning.tiling.fragments[1]; ++line)
-        softmax.emplace_back(context_, OpKind::softmax, DType::f32, largest_weight(product.problem.sides[1].type));
+        softmax.emplace_back(context_, OpKind::softmax, DType::f32, product.problem.sides[1].type);
 
     StagedProduct staged(context_, product);
     Sweep sweep(context_, node.operands[1] ? &*node.operands[1] : nullptr, corner[1],

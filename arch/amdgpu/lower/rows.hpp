@@ -11,13 +11,13 @@ void gather_from_lane(Emitter& emit, Range into, const Int& address, int offset,
 /// each group, and they all get the result.
 class RowFold {
 public:
-    /// A softmax gives its largest score the weight `largest_weight`, a power of two.
-    RowFold(Context& context, OpKind kind, DType type, float largest_weight = 1);
+    /// The caller of `weigh` rounds the weights to `weight_type`.
+    RowFold(Context& context, OpKind kind, DType type, DType weight_type = DType::f32);
 
     void add(const Strip& strip, const Values& values, const Int& row_length);
 
     struct Weights {
-        Values values;     ///< largest_weight * exp(score - the largest score so far)
+        Values values;     ///< exp(score), times a factor that is the same for the whole row
         Source correction; ///< what the earlier weights must now be multiplied by
     };
     /// For a softmax: `add`, for a caller that uses the weights at once.
@@ -33,8 +33,9 @@ private:
     Context* context_;
     OpKind kind_;
     DType type_;
-    float largest_weight_;
+    DType weight_type_;
     Range state_;
+    Range row_maximum_; ///< only with 8-bit weights, where state_ follows the strip's maximum instead
 };
 
 } // namespace gemmery::amdgpu

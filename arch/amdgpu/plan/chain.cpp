@@ -19,8 +19,6 @@ namespace {
 
 constexpr int side = 16;
 constexpr std::size_t most_products = 16;
-/// Kernels that share a product must agree on its depth and instruction, so they all take small ones.
-constexpr int shared_depth = 32;
 
 struct ChainShape {
     Axis run_axis = column_axis;
@@ -248,7 +246,8 @@ bool shrink(ChainShape& shape, const Choices& choices) {
     return true;
 }
 
-Stage plan_along(const Machine& machine, const Dataflow& flow, const Choices& choices, Axis run_axis) {
+Stage plan_along(const Machine& machine, const Dataflow& flow, const Choices& choices, int shared_depth,
+                 Axis run_axis) {
     const Tensor& output = flow[flow.output()];
     const auto fragments = [&](Axis axis, int extent, int most) {
         return static_cast<int>(std::clamp<std::int64_t>(ceil_div(output.shape[axis].value, extent), 1, most));
@@ -293,7 +292,7 @@ Stage plan_along(const Machine& machine, const Dataflow& flow, const Choices& ch
 
 } // namespace
 
-Stage plan_chain(const Machine& machine, const Dataflow& flow, const Choices& choices) {
+Stage plan_chain(const Machine& machine, const Dataflow& flow, const Choices& choices, int shared_depth) {
     Faults faults(Faults::Detail::explain);
     if (choices.matrix && choices.matrix->waves[0] != 1)
         faults.add("MatrixInstruction", "a chain keeps each row in one wave; end MatrixInstruction with 1,{}",
@@ -307,12 +306,29 @@ Stage plan_chain(const Machine& machine, const Dataflow& flow, const Choices& ch
     std::exception_ptr first_refusal;
     for (const Axis run_axis : {contiguous, other_axis(contiguous)}) {
         try {
-            return plan_along(machine, flow, choices, run_axis);
+            return plan_along(machine, flow, choices, shared_depth, run_axis);
         } catch (const Error&) {
             first_refusal = first_refusal ? first_refusal : std::current_exception();
         }
     }
     std::rethrow_exception(first_refusal);
+}
+
+int choose_shared_depth(const Machine& machine, const Program& program, const Choices& choices) {
+    int depth = ChainShape{}.depth;
+    for (const Op& op : program.ops) {
+        if (!program[op.out].in_memory())
+            continue;
+        const Dataflow flow(program, op.out);
+        for (; depth > side && flow.shares_a_product(); depth /= 2)
+            try {
+                plan_chain(machine, flow, choices, depth);
+                break;
+            } catch (const Error&) {
+                continue;
+            }
+    }
+    return depth;
 }
 
 } // namespace gemmery::amdgpu

@@ -80,6 +80,7 @@ public:
         // Partial sums leave the chip. A program of fixed shapes is promised that only its outputs do.
         if (sizes_of(program).empty())
             choices.splits = choices.splits.value_or(1);
+        const int shared_depth = choose_shared_depth(machine_, program, choices);
         std::vector<std::unique_ptr<Plan>> plans;
         std::vector<Candidate> leaders;
         do {
@@ -91,7 +92,7 @@ public:
                 const Dataflow flow(program, op.out);
                 check_tensor_count(flow);
                 if (lone_product(flow) == nullptr) {
-                    plan->stages.push_back(plan_chain(machine_, flow, choices));
+                    plan->stages.push_back(plan_chain(machine_, flow, choices, shared_depth));
                 } else if (std::exchange(ranked, true)) {
                     add_lone_product(*plan, op.out, candidates(flow, choices, 1).front());
                 } else {
