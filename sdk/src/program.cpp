@@ -45,15 +45,19 @@ const Op* Program::producer(TensorId id) const {
 
 DType Program::compute_type(const Op& op) const {
     const DType type = operand_type(*this, op);
-    return type == DType::i32 && can_wrap(op.kind) && !is_integer((*this)[op.out].dtype) ? DType::f32 : type;
+    return type == DType::i32 && can_wrap(op.kind) ? arithmetic_type((*this)[op.out].dtype) : type;
 }
 
 std::array<DType, 2> Program::product_types(const Op& op) const {
     const Tensor& a = (*this)[op.a];
     const Tensor& b = (*this)[op.b.value()];
-    if (is_unrounded(a) == is_unrounded(b))
+    const auto adapts = [](const Tensor& factor, const Tensor& other) {
+        const bool computed_integer = factor.kind == Tensor::Kind::intermediate && factor.dtype == DType::i32;
+        return is_unrounded(factor) || (computed_integer && !is_integer(other.dtype));
+    };
+    if (!adapts(a, b) && !adapts(b, a))
         return {a.dtype, b.dtype};
-    const DType other = is_unrounded(a) ? b.dtype : a.dtype;
+    const DType other = adapts(a, b) ? b.dtype : a.dtype;
     // bf16 holds every value of 8 bits or fewer exactly, and has the range of f32.
     const DType both = bits_of(other) <= 8 ? DType::bf16 : is_integer(other) ? DType::f32 : other;
     return {both, both};

@@ -22,18 +22,21 @@ void settle_integer_types(Program& program) {
     const auto type_is_given = [&](const Op& op) {
         return op.kind == OpKind::cast || program[op.out].kind == Tensor::Kind::output;
     };
-    std::vector<bool> needed_as_integer(program.tensors.size());
+    // A value with several uses stays i32 if one needs that, and otherwise takes the widest float.
+    std::vector<DType> wanted(program.tensors.size(), DType::f32);
     for (const Op& op : std::views::reverse(program.ops)) {
-        const bool stays_integer = op.kind == OpKind::gemm || (type_is_given(op) ? is_integer(program[op.out].dtype)
-                                                                                 : needed_as_integer[index(op.out)]);
-        if (stays_integer && operand_type(program, op) == DType::i32)
-            needed_as_integer[index(op.a)] = needed_as_integer[index(op.b.value_or(op.a))] = true;
+        DType type = operand_type(program, op);
+        if (type == DType::i32 && op.kind != OpKind::gemm)
+            type = type_is_given(op) ? arithmetic_type(program[op.out].dtype) : wanted[index(op.out)];
+        for (const TensorId operand : {op.a, op.b.value_or(op.a)})
+            if (DType& so_far = wanted[index(operand)]; so_far != DType::i32 && type != DType::f32)
+                so_far = type;
     }
-    for (const Op& op : program.ops) {
-        Tensor& out = program.tensors[index(op.out)];
-        if (!type_is_given(op) && out.dtype == DType::i32 && !needed_as_integer[index(op.out)])
-            out.dtype = can_wrap(op.kind) ? DType::f32 : operand_type(program, op);
-    }
+    for (const Op& op : program.ops)
+        if (Tensor& out = program.tensors[index(op.out)]; !type_is_given(op) && out.dtype == DType::i32) {
+            const DType natural = operand_type(program, op);
+            out.dtype = natural == DType::i32 && can_wrap(op.kind) ? wanted[index(op.out)] : natural;
+        }
 }
 
 } // namespace gemmery

@@ -11,8 +11,13 @@ DType operand_type(const Program& program, const Op& op);
 /// sum is always an integer one.
 bool can_wrap(OpKind kind);
 
-/// Turns to f32 each integer intermediate that could wrap, unless it is stored as an integer or feeds
-/// a product. Only a whole program shows that.
+/// The type of the arithmetic whose result is kept as `stored`: i32, f64 or f32.
+inline DType arithmetic_type(DType stored) {
+    return is_integer(stored) ? DType::i32 : stored == DType::f64 ? DType::f64 : DType::f32;
+}
+
+/// Gives each integer intermediate that could wrap the arithmetic type of where it ends up, so that it wraps
+/// only on the way to an integer. Only a whole program shows that.
 void settle_integer_types(Program& program);
 
 } // namespace gemmery

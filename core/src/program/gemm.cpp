@@ -167,7 +167,7 @@ DType GemmProblem::compute_type() const {
         return DType::f64;
     if (!is_integer(a.type) || !is_integer(b.type))
         return DType::f32;
-    return compute.value_or(is_integer(d.type) ? DType::i32 : DType::f32);
+    return compute.value_or(is_integer(d.type) || d.type == DType::f64 ? DType::i32 : DType::f32);
 }
 
 Program make_program(const GemmProblem& problem, bool fnuz_fp8) {

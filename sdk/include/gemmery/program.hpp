@@ -103,11 +103,11 @@ struct Program {
     /// The operation that writes a tensor, or null.
     const Op* producer(TensorId id) const;
 
-    /// The type in which `op` computes, or for a product accumulates: f64 if an operand is, and
-    /// otherwise f32. Integers compute in i32, unless they could wrap and the result is a float.
+    /// The type in which `op` computes, or for a product accumulates: f64 if an operand is, and otherwise f32.
+    /// Integers use i32 in a product, and on the way to a product of integers or to an integer output.
     DType compute_type(const Op& op) const;
-    /// The types in which a and b enter a product. An f32 intermediate takes the other factor's type if
-    /// that is a float of 16 bits or more. Beside a narrower type, both factors become bf16.
+    /// The types in which a and b enter a product. A computed factor takes the other factor's type if that
+    /// is a float of 16 bits or more. Beside a narrower type, both become bf16. Two integers stay as they are.
     std::array<DType, 2> product_types(const Op& op) const;
     /// Where a product takes a softmax along its K and 8-bit floats, a kernel may instead round the
     /// exponentials to this type, multiply those, and divide by their sum last. `factor` is 0 for a, 1 for b.
