@@ -3,6 +3,8 @@
 #include "examples.hpp"
 #include "expect.hpp"
 
+#include <gemmery/core/gemm.hpp>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -67,15 +69,49 @@ TEST_CASE("8-bit attention over many keys averages ones to 1") {
     }
 }
 
-TEST_CASE("8-bit attention keeps a long tail behind one strong key") {
-    // The first key outweighs each of the others by e^8, but together they hold 58% of the weight.
-    ProgramBuilder b("tail");
-    b.output(b.dot(b.softmax(b.input("s", {1, 4097}, f16)), b.input("v", {4097, 1}, f8)), "o", f32);
-    Array scores = filled({1, 4097}, 0);
-    Array values = filled({4097, 1}, 1);
-    scores.values[0] = 8;
-    values.values[0] = 0;
-    check_all_near(result_of(b.build(), {{"s", scores}, {"v", values}}), 4096 / (4096 + std::exp(8)), 0.02);
+TEST_CASE("8-bit attention keeps a long tail beside one strong key") {
+    // The strong key outweighs each of the others by e^13, more than f8 spans, but together they hold 13%.
+    constexpr std::int64_t keys = 65536;
+    for (const std::int64_t strong : {std::int64_t{0}, keys / 2, keys - 1}) {
+        ProgramBuilder b("tail");
+        b.output(b.dot(b.softmax(b.input("s", {1, keys}, f16)), b.input("v", {keys, 1}, f8)), "o", f32);
+        Array scores = filled({1, keys}, 0);
+        Array values = filled({keys, 1}, 1);
+        scores.values[strong] = 13;
+        values.values[strong] = 0;
+        const RunResult result = run_keeping_all(b.build(), {{"s", scores}, {"v", values}});
+        CHECK(result.status != Status::wrong);
+        check_all_near(result.tensors.at("o").values, (keys - 1) / (keys - 1 + std::exp(13)), 0.001);
+    }
+}
+
+TEST_CASE("8-bit attention survives scores that would overflow exp") {
+    if (multiplies(f8))
+        for (const double scale : {64.0, 1e9})
+            result_of(attention(20, 333, 64, scale, f8, f32));
+}
+
+TEST_CASE("one row that f16 ruins makes the verdict inconclusive") {
+    ProgramBuilder b("by_hand");
+    const TensorId weights = b.exp(b.input("x", {4, 64}, f16));
+    b.output(b.div(b.dot(weights, b.input("v", {64, 2}, f16)), b.row_sum(weights)), "o", f32);
+    for (const double score : {12.0, -20.0}) {
+        Array x = filled({4, 64}, 0);
+        std::fill_n(x.values.begin() + 64, 64, score);
+        const RunResult result = run_keeping_all(b.build(), {{"x", x}, {"v", filled({64, 2}, 1)}});
+        CHECK(is_only_inconclusive(result));
+        CHECK(result.findings.at(0).message.starts_with("o[1, 0] is"));
+    }
+}
+
+TEST_CASE("integer weights less their zero point meet a float") {
+    ProgramBuilder b("dequantised");
+    const TensorId weights = b.sub(b.input("w", {64, 16}, i8), b.input("zero", {1, 16}, i8));
+    b.output(b.dot(b.input("x", {16, 64}, f16), weights), "o", f32);
+    check_all_near(
+        result_of(b.build(),
+                  {{"x", filled({16, 64}, 0.5)}, {"w", filled({64, 16}, 127)}, {"zero", filled({1, 16}, -128)}}),
+        64 * 0.5 * 255, 0);
 }
 
 TEST_CASE("a computed factor is not rounded to the narrow type of the other") {
@@ -141,11 +177,19 @@ TEST_CASE("integers wrap only on the way to an integer") {
     };
     for (const bool then_relu : {false, true}) {
         CHECK(thousandfold(f32, then_relu) == 1e10);
+        CHECK(thousandfold(f64, then_relu) == 1e10);
         CHECK(thousandfold(i32, then_relu) == 1410065408);
     }
     ProgramBuilder b("total");
     b.output(b.row_sum(b.input("x", {1, 8}, i32)), "o", f32);
     CHECK(result_of(b.build(), {{"x", filled({1, 8}, 0x1p30)}}).at(0) == 0x1p33);
+}
+
+TEST_CASE("integers lose no bits on the way to f64") {
+    const Program program = make_program(parse_gemm("-m 1 -n 1 -k 2049 -r i8 --c_type f64 --d_type f64"));
+    const RunResult result = run_keeping_all(program, {{"A", filled({1, 2049}, 127)}, {"B", filled({2049, 1}, 127)}});
+    CHECK(result.status == Status::ok);
+    CHECK(result.tensors.at("D").values == std::vector{2049.0 * 127 * 127});
 }
 
 TEST_CASE("max, min, relu and row_max pass over NaN") {
@@ -169,7 +213,7 @@ TEST_CASE("a sum that overflows f32 is not held against the kernel") {
         const TensorId w = b.input("w", {4, 1}, bf16);
         b.output(b.mul(as_product ? b.dot(terms, w) : b.row_sum(terms), 0.125), "o", f32);
         const RunResult result = run_keeping_all(b.build(), {{"x", x}, {"w", filled({4, 1}, 1)}});
-        CHECK(result.status == Status::ok);
+        CHECK(result.status == (std::isfinite(result.tensors.at("o").values[1]) ? Status::ok : Status::incomplete));
         CHECK(result.comparison.unbounded == 1);
         CHECK(result.tensors.at("o").values[0] == INFINITY);
         CHECK(result.tensors.at("o").values[2] == 1.25);

@@ -113,7 +113,7 @@ Values Values::shaped_like(const Tensor& tensor) {
 double Options::roundings(std::size_t terms) const {
     // Higham and Mary, "A New Approach to Probabilistic Rounding Error Analysis" (2019).
     const double most = static_cast<double>(terms) + 2;
-    return random_inputs ? std::min(most, 4 * std::sqrt(most)) : most;
+    return worst_case ? most : std::min(most, 4 * std::sqrt(most));
 }
 
 void evaluate(const Program& program, std::vector<Values> tensors, const Options& options, const Deliver& deliver) {

@@ -49,9 +49,7 @@ private:
 };
 
 struct Options {
-    /// With random inputs, the roundings of a sum grow with the root of its length.
-    bool random_inputs = false;
-    /// Assumes that the errors of a factor never cancel, whatever multiplies it.
+    /// Assumes that rounding errors never cancel. Otherwise they grow with the root of a sum's length.
     bool worst_case = false;
     bool inexact_matrix_units = false;
     unsigned threads = 0;

@@ -32,12 +32,17 @@ struct Allowed {
     double low, high, nearest;
 };
 
-/// Below this, a value says nothing about the kernel, as the zeros of a ReLU or of a sharp softmax do not.
-double negligible_below(const reference::Values& expected) {
+double largest_finite(const reference::Values& expected) {
     double largest = 0;
     for (const double value : expected.values)
         largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
-    return std::max(largest / 1024, 0x1p-100);
+    return largest;
+}
+
+/// Whether a stored value is far from the true one, on the scale of the whole output and beyond a step of its type.
+bool is_far_off(DType type, double got, double truth, double largest) {
+    const double step = is_integer(type) ? 1 : 2 * reference::unit_roundoff(type) * std::abs(got) + decode(type, 1);
+    return std::abs(got - truth) > largest / 16 + step;
 }
 
 } // namespace
@@ -45,15 +50,20 @@ double negligible_below(const reference::Values& expected) {
 OutputVerdict compare(const Tensor& output, std::span<const double> got, const reference::Values& expected) {
     OutputVerdict verdict;
     Comparison& totals = verdict.totals;
-    const double negligible = negligible_below(expected);
+    const double largest = largest_finite(expected);
+    // Smaller values, such as the zeros of a ReLU or of a sharp softmax, say nothing about the kernel.
+    const double negligible = std::max(largest / 1024, 0x1p-100);
     std::uint64_t finite = 0;
     std::uint64_t significant = 0;
     std::uint64_t loose = 0; // significant, and a 0 in its place would match
     std::size_t first_wrong = 0;
+    std::optional<std::size_t> ruined; // it matches, but only because rounding may do that much harm
     for (std::size_t i = 0; i < got.size(); ++i) {
         const Number number = expected[i];
         if (!number.is_bounded()) {
             ++totals.unbounded;
+            if (!ruined && !std::isfinite(got[i]))
+                ruined = i;
             continue;
         }
         ++totals.compared;
@@ -63,6 +73,8 @@ OutputVerdict compare(const Tensor& output, std::span<const double> got, const r
         if (!std::isfinite(allowed.high - allowed.low))
             continue;
         ++finite;
+        if (!ruined && got[i] != allowed.nearest && is_far_off(output.dtype, got[i], allowed.nearest, largest))
+            ruined = i;
         if (std::abs(number.value) + number.reach() >= negligible) {
             ++significant;
             loose += allowed.contains(0) ? 1 : 0;
@@ -87,8 +99,15 @@ OutputVerdict compare(const Tensor& output, std::span<const double> got, const r
             output.name);
     else if (2 * (loose + totals.unbounded) > significant + totals.unbounded)
         verdict.inconclusive =
-            fmt::format("zeros would match too: for {} values of '{}', rounding may move them by as much as their size",
-                        loose + totals.unbounded, output.name);
+            fmt::format("zeros would match too: {} values of '{}' are no larger than their bounds, or "
+                        "round to 0 in {}; give inputs with larger results",
+                        loose + totals.unbounded, output.name, name_of(output.dtype));
+    else if (ruined)
+        verdict.inconclusive = fmt::format(
+            "{} is {:.9g}{}, which a right kernel may give: with these inputs, a sum or a rounded factor overflows, "
+            "underflows or cancels; scale them, or use a type with more range",
+            element_name(output, *ruined), got[*ruined],
+            expected[*ruined].is_bounded() ? fmt::format(" instead of {:.9g}", expected.values[*ruined]) : "");
     return verdict;
 }
 

@@ -50,14 +50,15 @@ InputDrawer::InputDrawer(const Program& program, const RunOptions& options) : pr
     // Results near 1 would leave an integer output with hardly any distinct values.
     const bool quantised = is_integer(program[program.ops.back().out].dtype);
     for (const Op* product : products)
-        scale_factors(*product, quantised && product == products.back() ? 16 : 1);
+        scale_factors(*product, quantised && product == products.back() ? 32 : 1);
 }
 
-/// Integers and packed floats have few values, and a linear program is tested best with all of them.
-/// Only an activation or a softmax makes it worth giving some up for a realistic scale.
+/// Integers and packed floats have few values, and most GEMMs are tested best with all of them. A realistic
+/// scale is worth more only before an activation or a softmax, or an output that would saturate.
 std::optional<double> InputDrawer::fixed_range(DType type) const {
-    const bool nonlinear = std::ranges::any_of(program_.ops, gives_fractions, &Op::kind);
-    if (nonlinear || (!is_integer(type) && bits_of(type) >= 8))
+    const bool scale_matters = std::ranges::any_of(
+        program_.ops, [&](const Op& op) { return gives_fractions(op.kind) || bits_of(program_[op.out].dtype) <= 8; });
+    if (scale_matters || (!is_integer(type) && bits_of(type) >= 8))
         return std::nullopt;
     return is_integer(type) ? 8 : 6;
 }

@@ -6,6 +6,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
+#include <set>
 
 namespace gemmery {
 namespace {
@@ -36,12 +38,17 @@ std::vector<double> given_values(const Tensor& tensor, const Array& array) {
     return values;
 }
 
-/// Floats are rounded, but an integer must be exact, and a type with no NaN cannot stand in for one.
+/// A float may be rounded, but not saturated. An integer or an MX scale must be exact.
+bool can_hold(DType type, double value) {
+    const double held = decode(type, encode_input(type, value));
+    if (held == value || (std::isnan(held) && std::isnan(value)))
+        return true;
+    return !is_integer(type) && type != DType::e8m0 && std::isfinite(held) &&
+           std::abs(value - held) <= 2 * reference::unit_roundoff(type) * std::abs(held) + decode(type, 1);
+}
+
 void require_held(const Tensor& tensor, const Array& array) {
-    const auto lost = std::ranges::find_if(array.values, [&](double value) {
-        const double held = reference::rounded(tensor.dtype, value);
-        return is_integer(tensor.dtype) ? held != value : std::isnan(value) && !std::isnan(held);
-    });
+    const auto lost = std::ranges::find_if(array.values, [&](double value) { return !can_hold(tensor.dtype, value); });
     if (lost != array.values.end())
         throw bad_input(array.place, "the input '{}' is {}, which cannot hold the value {:.9g}", tensor.name,
                         name_of(tensor.dtype), *lost);
@@ -54,13 +61,18 @@ void require_kept(const Tensor& tensor, std::span<const double> given, std::span
                         tensor.name);
 }
 
-/// Whether all that reads it scales it by 0, as beta does with C.
-bool never_read(const Program& program, const Tensor& tensor) {
-    return std::ranges::none_of(program.ops, [&](const Op& op) {
-        const auto is_it = [&](std::optional<TensorId> id) { return id && &program[*id] == &tensor; };
+/// Whether an output depends on it. Nothing does that is only scaled by 0, as A and B are with alpha 0.
+bool is_needed(const Program& program, TensorId id) {
+    std::set<TensorId> needed;
+    for (const Op& op : std::views::reverse(program.ops)) {
+        if (!program[op.out].in_memory() && !needed.contains(op.out))
+            continue;
         const bool skips_a = op.kind == OpKind::scale && program[*op.b].value == 0;
-        return (is_it(op.a) && !skips_a) || is_it(op.b) || is_it(op.block_scales_a) || is_it(op.block_scales_b);
-    });
+        for (const auto operand : {skips_a ? op.b : op.a, op.b, op.block_scales_a, op.block_scales_b})
+            if (operand)
+                needed.insert(*operand);
+    }
+    return needed.contains(id);
 }
 
 reference::Values fill_input(const Program& program, TensorId id, const RunOptions& options, const InputDrawer& drawer,
@@ -69,7 +81,7 @@ reference::Values fill_input(const Program& program, TensorId id, const RunOptio
     StoredTensor stored(tensor, buffer);
     const auto given = options.inputs.find(tensor.name);
     if (given == options.inputs.end()) {
-        if (!never_read(program, tensor))
+        if (is_needed(program, id))
             stored.store(drawer.draw(id));
         return stored.load();
     }

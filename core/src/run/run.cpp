@@ -78,24 +78,27 @@ std::vector<OutputVerdict> compare_outputs(const Program& program, std::vector<r
     return verdicts;
 }
 
-/// The bound counts on rounding errors that cancel. A user's inputs may be regular enough that they do
-/// not, so with those, a kernel is called wrong only if it misses the worst case too.
+/// The bound counts on rounding errors that cancel, and a user's inputs may be so regular that they do not.
+/// So with those, a mismatch is judged again by the worst case. It passes there if that bound is within 1%.
 std::vector<OutputVerdict> judge(const Program& program, std::vector<reference::Values> inputs,
                                  const RunOptions& options, Memory& memory) {
-    reference::Options precision{.random_inputs = options.inputs.empty(),
-                                 .inexact_matrix_units = options.inexact_matrix_units,
+    reference::Options precision{.inexact_matrix_units = options.inexact_matrix_units,
                                  .threads = options.execution.threads};
-    if (precision.random_inputs)
+    if (options.inputs.empty())
         return compare_outputs(program, std::move(inputs), precision, memory);
     std::vector<OutputVerdict> verdicts = compare_outputs(program, inputs, precision, memory);
     if (std::ranges::all_of(verdicts, &std::string::empty, &OutputVerdict::mismatch))
         return verdicts;
     precision.worst_case = true;
-    const std::vector<OutputVerdict> worst = compare_outputs(program, std::move(inputs), precision, memory);
-    for (std::size_t i = 0; i < verdicts.size(); ++i)
-        if (!verdicts[i].mismatch.empty() && worst[i].mismatch.empty())
-            verdicts[i].inconclusive = std::exchange(verdicts[i].mismatch, "") +
-                                       ". Rounding could do that only if its errors line up; random inputs would tell";
+    std::vector<OutputVerdict> worst = compare_outputs(program, std::move(inputs), precision, memory);
+    for (std::size_t i = 0; i < verdicts.size(); ++i) {
+        if (verdicts[i].mismatch.empty() || !worst[i].mismatch.empty())
+            continue;
+        if (worst[i].totals.largest_bound > worst[i].totals.largest_value / 100)
+            worst[i].inconclusive =
+                verdicts[i].mismatch + ". Rounding could do that only if its errors line up; random inputs would tell";
+        verdicts[i] = std::move(worst[i]);
+    }
     return verdicts;
 }
 

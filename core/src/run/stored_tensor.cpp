@@ -1,6 +1,7 @@
 #include "run/stored_tensor.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 namespace gemmery {
@@ -79,6 +80,11 @@ std::byte poison_of(DType type) {
     return is_integer(type) ? std::byte{0xa5} : std::byte{0xff};
 }
 
+std::uint64_t encode_input(DType type, double value) {
+    const std::uint64_t bits = encode(type, value);
+    return std::isinf(value) && decode(type, bits + 1) == value ? bits + 1 : bits;
+}
+
 template <typename Visit> void StoredTensor::each_element(Visit visit) const {
     const auto& [batches, rows, columns] = tensor_.shape;
     const std::int64_t row_stride = tensor_.strides[row_axis].value;
@@ -130,7 +136,8 @@ void StoredTensor::poison() {
 
 void StoredTensor::store(std::span<const double> values) {
     Elements elements(buffer_.bytes(), tensor_.dtype);
-    each_element([&](std::size_t index, std::uint64_t at) { elements.set(at, encode(tensor_.dtype, values[index])); });
+    each_element(
+        [&](std::size_t index, std::uint64_t at) { elements.set(at, encode_input(tensor_.dtype, values[index])); });
 }
 
 reference::Values StoredTensor::load() const {

@@ -13,6 +13,9 @@ namespace gemmery {
 /// The byte that makes every element of a type NaN, or for a type with no NaN, an unlikely number.
 std::byte poison_of(DType type);
 
+/// Like `encode`, but an infinity stays one if the type has it. Only results saturate.
+std::uint64_t encode_input(DType type, double value);
+
 /// A tensor in a device's memory, laid out by its strides.
 class StoredTensor {
 public:

@@ -196,11 +196,37 @@ TEST_CASE("a match that proves nothing is inconclusive") {
     CHECK(gemm("-m 3 -n 3 -k 0").status == Status::ok);
 }
 
+TEST_CASE("a user's inputs do not widen the bound, unless their roundings line up") {
+    const RunOptions drawn{.keep = {"A", "B"}};
+    const RunResult first = gemm("-m 2 -n 2 -k 65536 --d_type f32", {}, drawn);
+    const RunOptions given{.inputs = first.tensors};
+    const RunResult second = gemm("-m 2 -n 2 -k 65536 --d_type f32", {}, given);
+    CHECK(second.status == Status::ok);
+    CHECK(second.comparison.largest_bound == first.comparison.largest_bound);
+
+    // Every addition of 0.1 rounds the same way for long stretches.
+    const auto constant = [](double value) { return Array{{65536}, std::vector(65536, value)}; };
+    const RunOptions regular{.inputs = {{"A", constant(0.1)}, {"B", constant(1)}}};
+    CHECK(gemm("-m 1 -n 1 -k 65536 -r f32", {}, regular).status == Status::ok);
+    const auto too_large = [](const Device& device) { device.set("D", 0, 0, device.get("D", 0, 0) * 1.02F); };
+    CHECK(gemm("-m 1 -n 1 -k 65536 -r f32", {.afterwards = too_large}, regular).status == Status::wrong);
+}
+
+TEST_CASE("with alpha 0, A and B start as NaN") {
+    CHECK_SAYS(fault_of(gemm("-m 2 -n 2 -k 2 --alpha 0 --beta 1")), "nan");
+}
+
 TEST_CASE("an input that its type cannot hold is refused") {
     const auto with_a = [](double value) { return RunOptions{.inputs = {{"A", {{1}, {value}}}}}; };
     for (const double value : {0.01, 128.0, -129.0, double{NAN}})
         CHECK_REFUSED(gemm("-m 1 -n 1 -k 1 -r i8", {}, with_a(value)), "the input 'A' is i8, which cannot hold");
     CHECK_REFUSED(gemm("-m 1 -n 1 -k 1 --a_type f4 --b_type f4", {}, with_a(NAN)), "cannot hold the value nan");
+    CHECK_REFUSED(gemm("-m 1 -n 1 -k 1 --a_type f8", {}, with_a(1000)), "is f8, which cannot hold the value 1000");
+    CHECK_REFUSED(gemm("-m 1 -n 1 -k 1", {}, with_a(1e6)), "is f16, which cannot hold");
+    for (const double scale : {127.0, 0.0, -2.0})
+        CHECK_REFUSED(gemm("-m 1 -n 1 -k 1 --a_type f8 --scaleA 3", {}, {.inputs = {{"scaleA", {{1}, {scale}}}}}),
+                      "is e8m0, which cannot hold");
+    CHECK(gemm("-m 1 -n 1 -k 1 --a_type f8", {}, with_a(460)).status == Status::ok);
     CHECK(gemm("-m 1 -n 1 -k 1 -r i8", {}, with_a(-128)).status == Status::ok);
 }
 
