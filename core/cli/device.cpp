@@ -14,7 +14,10 @@ std::string device_target(const Registry& registry) {
     try {
         return registry.target(id.substr(0, id.find(':')))->name();
     } catch (const Error& error) {
-        throw Error(error.status(), fmt::format("the GPU is {}: {}", id, error.what()));
+        // The user typed no name, so a guess at another one would only mislead.
+        const std::string_view reason = error.what();
+        throw Error(error.status(),
+                    fmt::format("the GPU is {}: {}", id, reason.substr(0, reason.find("; did you mean"))));
     }
 }
 

@@ -1,5 +1,7 @@
 #include "parser.hpp"
 
+#include "session.hpp"
+
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
@@ -42,6 +44,10 @@ std::vector<std::string> without_device_numbers(std::span<char*> words) {
             kept.pop_back();
         else
             kept.emplace_back(word);
+    if (kept.size() != words.size() && std::ranges::count(kept, "--device") == 0)
+        Session::report({.severity = Severity::warning,
+                         .message = "--device with a number is hipblaslt-bench's flag, so this runs in the emulator; "
+                                    "for a GPU, give --device alone, and choose it with HIP_VISIBLE_DEVICES"});
     std::ranges::reverse(kept);
     return kept;
 }

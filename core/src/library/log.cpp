@@ -183,6 +183,16 @@ struct Reading {
     std::string faulty_flag;
 };
 
+/// Whether a line is only valid flags, apart from a logger's prefix such as `[rank0]`, `12:00:01:` or `>`.
+/// Flags that follow an ordinary word, as in `head -n 7`, belong to another command.
+bool is_only_flags(std::string_view line) {
+    const std::vector<std::string_view> words = words_of(line);
+    const auto flag = std::ranges::find_if(words, is_flag);
+    if (flag == words.end() || (flag != words.begin() && std::string_view("])>:|").find(flag[-1].back()) == npos))
+        return false;
+    return Reading(Dialect::hipblaslt_bench, {flag->begin(), line.end()}).valid;
+}
+
 /// Whether a line holds a piece of an entry that other programs are unlikely to print.
 bool has_piece_of_entry(std::string_view line) {
     // clang-format off
@@ -192,10 +202,8 @@ bool has_piece_of_entry(std::string_view line) {
         "--bias_vector", "--bias_type", "--activation_type", "--scaleA", "--scaleB", "--scaleC", "--scaleD",
         ", transA: ", ", transB: ", ",nn_", ",nt_", ",tn_", ",tt_"});
     // clang-format on
-    if (trimmed(line).starts_with('-') && Reading(Dialect::hipblaslt_bench, line).valid)
-        return true;
-    return !trimmed(line).starts_with('#') &&
-           std::ranges::any_of(pieces, [&](std::string_view piece) { return line.find(piece) != npos; });
+    const auto holds = [&](std::string_view piece) { return line.find(piece) != npos; };
+    return !trimmed(line).starts_with('#') && (is_only_flags(line) || std::ranges::any_of(pieces, holds));
 }
 
 Error ambiguous_line(const Lines& lines) {

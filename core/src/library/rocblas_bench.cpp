@@ -2,6 +2,7 @@
 // sizes are adjusted are those of rocBLAS's clients/benchmarks/client.cpp.
 
 #include "library/log_entries.hpp"
+#include "program/flag_error.hpp"
 
 #include <gemmery/text.hpp>
 
@@ -36,10 +37,6 @@ constexpr auto ignored_switches = std::to_array<Word>({
     "--atomics_allowed", "--atomics_not_allowed", "--outofplace", "--fortran", "--log_function_name", "--log_datatype"});
 // clang-format on
 
-Error refusal(Word flag, std::string_view fault) {
-    return {Status::bad_input, {{.message = fmt::format("{}: {}", flag, fault), .rule = std::string(flag)}}};
-}
-
 class Arguments {
 public:
     explicit Arguments(std::span<const Word> words) : values_(defaults.begin(), defaults.end()) {
@@ -54,13 +51,13 @@ public:
             if (!flag.starts_with('-'))
                 note(bad_input("unexpected word '{}'", flag));
             else if (!values_.contains(flag) && std::ranges::count(ignored_flags, flag) == 0)
-                note(refusal(flag, "this is not a flag of rocblas-bench's GEMMs"));
+                note(flag_error(flag, "this is not a flag of rocblas-bench's GEMMs"));
             else if (equals != Word::npos)
                 set(flag, word->substr(equals + 1));
             else if (word + 1 != words.end() && !word[1].starts_with("--"))
                 set(flag, *++word);
             else
-                note(refusal(flag, "it needs a value"));
+                note(flag_error(flag, "it needs a value"));
         }
     }
 
@@ -75,13 +72,13 @@ public:
     std::int64_t integer(Word flag) const {
         if (const auto value = parse_number<std::int64_t>(text(flag)))
             return *value;
-        throw refusal(flag, fmt::format("'{}' is not a whole number that fits in 64 bits", text(flag)));
+        throw flag_error(flag, fmt::format("'{}' is not a whole number that fits in 64 bits", text(flag)));
     }
 
     Word type(Word flag) const {
         const Word name = text(flag).empty() ? text("--precision") : text(flag);
         if (name == "c" || name == "z" || name.ends_with("_c"))
-            throw refusal(text(flag).empty() ? "--precision" : flag, "complex types are not supported");
+            throw flag_error(text(flag).empty() ? "--precision" : flag, "complex types are not supported");
         return name == "h" ? "f16_r" : name == "s" ? "f32_r" : name == "d" ? "f64_r" : name;
     }
 
@@ -106,11 +103,11 @@ void refuse_other_arithmetic(const Arguments& arguments) {
     constexpr std::int64_t packed_int8x4 = 0x1, harmless = 0x1e;
     const std::int64_t flags = arguments.integer("--flags");
     if ((flags & packed_int8x4) != 0 && arguments.type("--a_type") == "i8_r")
-        throw refusal("--flags", "int8x4 packing would change the result, and is not supported");
+        throw flag_error("--flags", "int8x4 packing would change the result, and is not supported");
     if ((flags & ~(packed_int8x4 | harmless)) != 0)
-        throw refusal("--flags", fmt::format("{} would change the result, and is not supported", flags));
+        throw flag_error("--flags", fmt::format("{} would change the result, and is not supported", flags));
     if (arguments.integer("--math_mode") != 0 && arguments.type("--a_type") == "f32_r")
-        throw refusal("--math_mode", "xf32 would change the result, and is not supported");
+        throw flag_error("--math_mode", "xf32 would change the result, and is not supported");
 }
 
 /// rocblas-bench raises every leading dimension that is too small, but of the batch strides only those
@@ -145,15 +142,15 @@ std::optional<GemmProblem> parse_rocblas_bench(std::span<const Word> words) {
     const bool extended = function.ends_with("_ex");
     const Word form = function.substr(0, function.size() - (extended ? 3 : 0));
     if (!function.empty() && form != "gemm" && form != "gemm_batched" && form != "gemm_strided_batched")
-        throw refusal("--function", fmt::format("{} is not supported", function));
+        throw flag_error("--function", fmt::format("{} is not supported", function));
     arguments.throw_first_fault();
     if (function.empty())
-        throw refusal("--function", "it is missing; rocblas-bench needs one, such as -f gemm");
+        throw flag_error("--function", "it is missing; rocblas-bench needs one, such as -f gemm");
     const std::int64_t batch = form == "gemm" ? 1 : arguments.integer("--batch_count");
     if (form == "gemm_batched" && batch > 1)
-        throw refusal("--function", fmt::format("{} takes its batch as arrays of pointers, which is not supported; "
-                                                "only strided batches are",
-                                                function));
+        throw flag_error("--function", fmt::format("{} takes its batch as arrays of pointers, which is not supported; "
+                                                   "only strided batches are",
+                                                   function));
     refuse_other_arithmetic(arguments);
 
     // Only the _ex functions have a D of their own. The others overwrite C.

@@ -1,5 +1,7 @@
 #include <gemmery/core/gemm.hpp>
 
+#include "program/flag_error.hpp"
+
 #include <gemmery/text.hpp>
 
 #include <fmt/format.h>
@@ -164,10 +166,6 @@ const Flag& find_flag(Word name) {
     throw Error(Status::bad_input, {{.message = fmt::format("unknown flag {}{}", name,
                                                             near ? fmt::format("; did you mean {}?", *near) : ""),
                                      .rule = std::string(name)}});
-}
-
-Error flag_error(Word flag, std::string_view fault) {
-    return {Status::bad_input, {{.message = fmt::format("{}: {}", flag, fault), .rule = std::string(flag)}}};
 }
 
 void settle_types(Draft& draft) {

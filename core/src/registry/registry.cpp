@@ -213,9 +213,24 @@ struct Registry::State {
         throw Error(Status::unregistered, fmt::format("{} not registered: {}", chip.name, chip.reason));
     }
 
+    /// A file called gfx950.toml that comes before the table of that name was meant to override it.
+    void refuse_misnamed_override(const Registration& chip) {
+        const auto earliest = first(chip.name, [&](const Registration& each) {
+            return each.table_path == chip.table_path ||
+                   equal_ignoring_case(fs::path(each.table_path).stem().native(), chip.name);
+        });
+        if (earliest->table_path != chip.table_path)
+            throw bad_input(
+                Place{earliest->table_path},
+                "this table is named '{}', so it does not override {}; correct its name, or rename the file",
+                earliest->name, chip.table_path);
+    }
+
     Registration require(std::string_view name) {
-        if (const auto chip = find(name))
+        if (const auto chip = find(name)) {
+            refuse_misnamed_override(*chip);
             return usable(*chip);
+        }
         throw Error(Status::unregistered, fmt::format("{} not registered: {}", name, no_table_for(name)));
     }
 

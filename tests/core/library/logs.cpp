@@ -98,6 +98,20 @@ TEST_CASE("an entry that is wrapped at a space is joined") {
             }
 }
 
+TEST_CASE("the rest of an entry behind a prefix is refused, and another command's flags are not") {
+    const std::string entry = "[rank0] hipblaslt-bench -m 64 -n 32\n";
+    for (const char* rest : {"[rank0] -r bf16_r", "> -k 4096", "12:00:01 host app[7]: --beta 1 --iters 5"}) {
+        INFO(rest);
+        const Source source = read(entry + rest);
+        CHECK(source.refusals.size() == 1);
+        CHECK(problems_in(source).empty());
+    }
+    for (const char* other : {"mpirun -n 4 ./app", "rm -r build", "# -k 4096"}) {
+        INFO(other);
+        CHECK(read(entry + other).refusals.empty());
+    }
+}
+
 TEST_CASE("an entry that is wrapped anywhere is never another GEMM") {
     for (const std::string& entry :
          {logged, profiled, std::string("hipblaslt-bench -r bf16 --scaleA 2 --scaleAlpha_vector -n 300 -k 4096"),

@@ -75,6 +75,14 @@ TEST_CASE("the first on the path wins") {
     CHECK_SAYS(chips[2].reason, "its tuple is shadowed by");
 }
 
+TEST_CASE("an override with a typo in its own name is not passed over") {
+    const test::ToyDirectory shipped;
+    const test::ScratchDirectory user;
+    const std::string table = user.write("toy.toml", "name = 'tyo'\nisa = [0, 7, 0]\nextends = 'toy'");
+    const Registry registry({user.path(), shipped.path(), TEST_MODULES});
+    CHECK_REFUSED(registry.target("toy"), table + ": this table is named 'tyo', so it does not override");
+}
+
 TEST_CASE("a broken table never gives way to the one that it overrides") {
     const test::ToyDirectory shipped;
     for (const char* file : {"toy.toml", "mine.toml"})

@@ -28,9 +28,10 @@ TEST_SUITE_BEGIN("every target");
 
 TEST_CASE("run takes pasted flags, whose --device has a number") {
     const test::CommandResult result = test::gemmery(
-        fmt::format("run --device 0 --target {} -m 9 -n 5 -k 3 --scaleA --scaleC 1 --HMM", test::target().name()));
+        fmt::format("run --device 0 --target {} -m 9 -n 5 -k 3 --scaleA --scaleC 1 --HMM 2>&1", test::target().name()));
     CHECK(result.status == 0);
     CHECK(result.output.find("bytes read") != std::string::npos); // only an emulator counts them
+    CHECK(result.output.find("so this runs in the emulator") != std::string::npos);
 }
 
 TEST_CASE("alpha 0 reads neither A, B nor their scales") {
