@@ -168,6 +168,17 @@ TEST_CASE("scores that are computed twice are the same twice") {
         }
 }
 
+TEST_CASE("a row sum is the same in a kernel with a product and in one without") {
+    ProgramBuilder b("two_sums");
+    const TensorId sums = b.row_sum(b.exp(b.input("x", {64, 300}, f16)));
+    const TensorId stored = b.output(b.cast(sums, f32), "stored", f32);
+    const TensorId zeros = b.dot(b.input("a", {64, 16}, f16), b.input("w", {16, 16}, f16));
+    b.output(b.add(zeros, b.sub(sums, stored)), "o", f32);
+    const RunResult result = run_keeping_all(b.build(), {{"w", filled({16, 16}, 0)}});
+    CHECK(result.status != Status::wrong);
+    check_all_near(result.tensors.at("o").values, 0, 0);
+}
+
 TEST_CASE("integers wrap only on the way to an integer") {
     const auto thousandfold = [](DType output, bool then_relu) {
         ProgramBuilder b("thousandfold");

@@ -37,6 +37,11 @@ public:
 
     Stage plan() {
         stage_.frame = frame(flow_.output(), shape_.run_axis, shape_.tiling, Use::output);
+        // The order of a row sum follows the layout, which another kernel may take from its products.
+        const auto& matrices = machine_.chip.matrix;
+        if (const auto matrix = std::ranges::find(matrices, side, &MatrixInstruction::m);
+            !layout_ && shape_.sums_in_order && matrix != matrices.end())
+            layout_ = result_layout(*matrix);
         if (!layout_)
             layout_ = {.side = side, .depth = side, .run = 4, .groups = machine_.chip.wave_size / side, .bits = 32};
         stage_.layout = *layout_;
@@ -265,7 +270,7 @@ Stage plan_along(const Machine& machine, const Dataflow& flow, const Choices& ch
     if (choices.matrix)
         shape.tiling = {side, choices.matrix->fragments, choices.matrix->waves};
     shape.depth_is_fixed = choices.depth.has_value();
-    if (flow.shares_a_product()) {
+    if (flow.shares_a_sum()) {
         shape.depth = shared_depth;
         shape.depth_is_fixed = shape.sums_in_order = shape.shallow_instruction = true;
     }
@@ -320,7 +325,7 @@ int choose_shared_depth(const Machine& machine, const Program& program, const Ch
         if (!program[op.out].in_memory())
             continue;
         const Dataflow flow(program, op.out);
-        for (; depth > side && flow.shares_a_product(); depth /= 2)
+        for (; depth > side && flow.shares_a_sum(); depth /= 2)
             try {
                 plan_chain(machine, flow, choices, depth);
                 break;

@@ -8,7 +8,7 @@ namespace gemmery::amdgpu {
 /// registers. Refuses, naming the tensor, if one cannot.
 Stage plan_chain(const Machine& machine, const Dataflow& flow, const Choices& choices, int shared_depth = 0);
 
-/// Kernels that compute the same product must sum it alike, so they all take this depth: the largest
+/// Kernels that compute the same product or row sum must add it up alike, so they all take this depth: the largest
 /// at which each of them fits.
 int choose_shared_depth(const Machine& machine, const Program& program, const Choices& choices);
 

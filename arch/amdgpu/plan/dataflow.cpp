@@ -71,12 +71,13 @@ std::vector<TensorId> Dataflow::cone(TensorId root) const {
     return order;
 }
 
-bool Dataflow::shares_a_product() const {
+bool Dataflow::shares_a_sum() const {
     const std::vector<bool> here = used_by_kernels(*program_, [&](TensorId output) { return output == output_; });
     const std::vector<bool> elsewhere = used_by_kernels(*program_, [&](TensorId output) { return output != output_; });
     return std::ranges::any_of(program_->ops, [&](const Op& op) {
         const auto index = static_cast<std::size_t>(op.out);
-        return op.kind == OpKind::gemm && !(*this)[op.out].in_memory() && here[index] && elsewhere[index];
+        const bool sums = op.kind == OpKind::gemm || op.kind == OpKind::row_sum || op.kind == OpKind::softmax;
+        return sums && !(*this)[op.out].in_memory() && here[index] && elsewhere[index];
     });
 }
 

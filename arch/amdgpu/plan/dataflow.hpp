@@ -37,8 +37,8 @@ public:
     /// The most registers per element that evaluating `root` keeps alive at once.
     int live_registers(TensorId root) const;
 
-    /// Whether the kernel of another output computes one of this kernel's products too.
-    bool shares_a_product() const;
+    /// Whether the kernel of another output computes one of this kernel's products or row sums too.
+    bool shares_a_sum() const;
 
     /// A product whose result has `run_axis` along a lane's registers. Its factors a and b enter it as
     /// `types`, by default the program's `product_types`.

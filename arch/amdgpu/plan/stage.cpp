@@ -17,7 +17,7 @@ const Op* lone_product(const Dataflow& flow) {
         if (op->kind == OpKind::gemm)
             product = op;
     }
-    if (product == nullptr || !flow.product(*product, row_axis).from_memory() || flow.shares_a_product())
+    if (product == nullptr || !flow.product(*product, row_axis).from_memory() || flow.shares_a_sum())
         return nullptr;
     for (const Axis axis : {batch_axis, row_axis, column_axis})
         if (flow[product->out].broadcasts(axis) != flow[flow.output()].broadcasts(axis))
