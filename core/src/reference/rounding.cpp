@@ -38,6 +38,10 @@ Number cast(DType type, Number x) {
 
 double unit_roundoff(DType type) { return (decode(type, encode(type, 1) + 1) - 1) / 2; }
 
+double spacing_near(DType type, double value) {
+    return is_integer(type) ? 1 : 2 * unit_roundoff(type) * std::abs(value) + decode(type, 1);
+}
+
 void cast_to(DType type, Values& x) {
     for (std::size_t i = 0; i < x.values.size(); ++i)
         if (x[i].is_bounded())

@@ -12,6 +12,9 @@ inline double wrapped(double whole) { return static_cast<std::int32_t>(static_ca
 /// The most by which rounding to a float type changes a number, relative to it.
 double unit_roundoff(DType type);
 
+/// At least the distance from a value of this type to its neighbours.
+double spacing_near(DType type, double value);
+
 /// A rounding that the kernel must do.
 void cast_to(DType type, Values& x);
 

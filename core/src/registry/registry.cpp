@@ -213,7 +213,7 @@ struct Registry::State {
         throw Error(Status::unregistered, fmt::format("{} not registered: {}", chip.name, chip.reason));
     }
 
-    /// A file called gfx950.toml that comes before the table of that name was meant to override it.
+    /// A file that is called like a table, and comes before it on the path, was meant to override it.
     void refuse_misnamed_override(const Registration& chip) {
         const auto earliest = first(chip.name, [&](const Registration& each) {
             return each.table_path == chip.table_path ||

@@ -41,8 +41,7 @@ double largest_finite(const reference::Values& expected) {
 
 /// Whether a stored value is far from the true one, on the scale of the whole output and beyond a step of its type.
 bool is_far_off(DType type, double got, double truth, double largest) {
-    const double step = is_integer(type) ? 1 : 2 * reference::unit_roundoff(type) * std::abs(got) + decode(type, 1);
-    return std::abs(got - truth) > largest / 16 + step;
+    return std::abs(got - truth) > largest / 16 + reference::spacing_near(type, got);
 }
 
 } // namespace

@@ -44,7 +44,7 @@ bool can_hold(DType type, double value) {
     if (held == value || (std::isnan(held) && std::isnan(value)))
         return true;
     return !is_integer(type) && type != DType::e8m0 && std::isfinite(held) &&
-           std::abs(value - held) <= 2 * reference::unit_roundoff(type) * std::abs(held) + decode(type, 1);
+           std::abs(value - held) <= reference::spacing_near(type, held);
 }
 
 void require_held(const Tensor& tensor, const Array& array) {
@@ -61,8 +61,8 @@ void require_kept(const Tensor& tensor, std::span<const double> given, std::span
                         tensor.name);
 }
 
-/// Whether an output depends on it. Nothing does that is only scaled by 0, as A and B are with alpha 0.
-bool is_needed(const Program& program, TensorId id) {
+/// The tensors that some output depends on. Those that are only scaled by 0, as A and B are with alpha 0, are left out.
+std::set<TensorId> needed_tensors(const Program& program) {
     std::set<TensorId> needed;
     for (const Op& op : std::views::reverse(program.ops)) {
         if (!program[op.out].in_memory() && !needed.contains(op.out))
@@ -72,21 +72,12 @@ bool is_needed(const Program& program, TensorId id) {
             if (operand)
                 needed.insert(*operand);
     }
-    return needed.contains(id);
+    return needed;
 }
 
-reference::Values fill_input(const Program& program, TensorId id, const RunOptions& options, const InputDrawer& drawer,
-                             Buffer& buffer) {
-    const Tensor& tensor = program[id];
-    StoredTensor stored(tensor, buffer);
-    const auto given = options.inputs.find(tensor.name);
-    if (given == options.inputs.end()) {
-        if (is_needed(program, id))
-            stored.store(drawer.draw(id));
-        return stored.load();
-    }
-    const std::vector<double> values = given_values(tensor, given->second);
-    require_held(tensor, given->second);
+reference::Values store_given(const Tensor& tensor, const Array& array, StoredTensor stored) {
+    const std::vector<double> values = given_values(tensor, array);
+    require_held(tensor, array);
     stored.store(values);
     reference::Values result = stored.load();
     require_kept(tensor, values, result.values);
@@ -151,10 +142,20 @@ std::vector<reference::Values> prepare_memory(const Program& program, const Laun
                                               const RunOptions& options, Memory& memory) {
     std::vector<reference::Values> inputs(program.tensors.size());
     const InputDrawer drawer(program, options);
+    const std::set<TensorId> needed = needed_tensors(program);
+    const auto fill = [&](TensorId id) {
+        const Tensor& tensor = program[id];
+        StoredTensor stored(tensor, allocate_poisoned(tensor, options, memory));
+        if (const auto given = options.inputs.find(tensor.name); given != options.inputs.end())
+            return store_given(tensor, given->second, stored);
+        if (needed.contains(id))
+            stored.store(drawer.draw(id));
+        return stored.load();
+    };
     for (std::uint32_t i = 0; i < inputs.size(); ++i) {
         const Tensor& tensor = program.tensors[i];
         if (tensor.kind == Tensor::Kind::input)
-            inputs[i] = fill_input(program, TensorId{i}, options, drawer, allocate_poisoned(tensor, options, memory));
+            inputs[i] = fill(TensorId{i});
         else if (options.c_is_d && tensor.name == "D")
             memory.alias("D", "C");
         else if (tensor.kind == Tensor::Kind::output)
