@@ -1,7 +1,7 @@
 // Neighbouring elements move together as a piece, in the lanes where all of them pass the checks. A piece that an edge
 // cuts is rare, so it gets short code, not fast code: a loop that moves one element of every cut piece in each
-// iteration, and shifts it into or out of the piece's registers. Such a loop of loads would wait for memory in each
-// iteration, so where they can, loads go dword by dword instead, straight into place.
+// iteration, and shifts it into or out of the piece's registers. Such a loop of loads waits for memory in each
+// iteration. So if the sizes that guide the plan do cut pieces, loads go dword by dword instead, in longer code.
 
 #include "lower/transfer.hpp"
 
@@ -176,61 +176,111 @@ private:
             checks_, [&](const Check& check) { return !check.limit && always_holds({check.margin}, exact); });
     }
 
-    /// Whether what is left of a cut piece is whole dwords, and at most one low half.
+    /// Whether what is left of a cut piece is some whole dwords, and then perhaps a part of one.
     bool is_cut_at_dwords() const {
         const auto cuts_only_the_end = [](const Test& test) {
             return !test.cuts || (test.for_any.size() == 1 && test.for_any[0] == 0);
         };
-        return bits_ >= 32 || (bits_ == 16 && std::ranges::all_of(tests_, cuts_only_the_end));
+        return bits_ >= 32 || (bits_ >= 8 && std::ranges::all_of(tests_, cuts_only_the_end));
     }
 
-    /// A last 16-bit element goes to a register of its own first, since loads of different widths may overtake each
-    /// other.
-    void load_cut_pieces() {
-        const int per_part = bits_ == 16 ? 2 : 1;
-        const int words = ceil_div(bits_, 32);
-        const auto passes = [&](int piece, int element, bool cuts) {
-            Mask all;
-            for (const Test& test : tests_)
-                if (test.cuts == cuts)
-                    all = both(emit_, all, position(piece, element).holds({test.check, 1}));
-            return all;
+    /// False only if no piece is cut at the sizes that guide the plan.
+    bool expects_cuts() const {
+        return std::ranges::any_of(tests_, [&](const Test& test) {
+            const Affine end = test.check->margin + slice_.run_index + 1;
+            return test.cuts && (!end.indices().empty() || end.reads_tables() || end.value() % pieces_.width != 0);
+        });
+    }
+
+    int elements_per_dword() const { return std::clamp(32 / bits_, 1, pieces_.width); }
+
+    /// The lanes in which an element passes the checks that can cut a piece, or else the other checks.
+    Mask passes(int piece, const Int& element, bool cuts = true) {
+        Mask all;
+        for (const Test& test : tests_)
+            if (test.cuts == cuts)
+                all = both(emit_, all, position(piece, element).holds({test.check, 1}));
+        return all;
+    }
+
+    /// The part of a dword that ends a cut piece: a load of two bytes, a load of one, or both. They go to registers of
+    /// their own, since loads of different widths may overtake each other.
+    struct Tail {
+        std::optional<Range> pair;
+        std::optional<Range> byte;
+        Source byte_shift; ///< 16 if the byte follows a pair, and otherwise 0
+    };
+
+    Tail load_tail(int piece, const Mask& lanes) {
+        const auto choose = [&](const Mask& mask, Source a, Source b) -> Source {
+            return mask.lanes.count == 0 ? (mask.constant ? a : b) : emit_.share(NeutralOp::v_select, b, a, mask.lanes);
         };
-        const auto is_lone = [&](int piece, int element) {
-            return without(emit_, passes(piece, element, true), passes(piece, element + 1, true));
+        Source first = 0; // the first element of the last dword that has any
+        for (int element = elements_per_dword(); element < pieces_.width; element += elements_per_dword())
+            first = choose(passes(piece, element), element, first);
+        const auto load = [&](int bytes, const Int& element, const Mask& mask) {
+            const Position::Address start = position(piece, 0).address(access_, true);
+            const Int64 from = advance_address(emit_, start.base, element, {bits_ / 8});
+            const GlobalAccess part{.bytes = bytes,
+                                    .result = emit_.vgprs(),
+                                    .address = emit_.in_vgprs(in_pair(emit_, from)),
+                                    .offset = start.offset,
+                                    .cache = cache_};
+            emit_.move(part.result, 0);
+            in_lanes(emit_, lanes, mask, [&] { emit_.add(part); });
+            return part.result;
         };
-        std::vector<Range> halves;
-        for (int piece = 0; piece < count(); ++piece) {
-            const Mask lanes = both(emit_, cut(piece), passes(piece, 0, false));
-            for (int element = 0; element + 2 * (per_part - 1) < pieces_.width; element += per_part) {
-                const Position::Address where = position(piece, element).address(access_, true);
-                const GlobalAccess part{.bytes = 4 * words,
-                                        .result = pieces_.registers[piece].slice(element * bits_ / 32, words),
-                                        .address = emit_.in_vgprs(in_pair(emit_, where.base)),
-                                        .offset = where.offset,
-                                        .cache = cache_};
-                in_lanes(emit_, lanes, passes(piece, element + per_part - 1, true), [&] { emit_.add(part); });
-            }
-            if (per_part == 1)
-                continue;
-            Source last = 0; // the last even element that passes
-            for (int element = 2; element < pieces_.width; element += 2)
-                last = blend(emit_, passes(piece, element, true), element, last);
-            const Position::Address first = position(piece, 0).address(access_, true);
-            const Range from = emit_.in_vgprs(in_pair(emit_, advance_address(emit_, first.base, {emit_, last}, {2})));
-            emit_.move(halves.emplace_back(emit_.vgprs()), 0);
-            in_lanes(emit_, lanes, [&] {
-                emit_.add(GlobalAccess{
-                    .bytes = 2, .result = halves.back(), .address = from, .offset = first.offset, .cache = cache_});
-            });
+        const Int tail(emit_, first);
+        if (bits_ == 16)
+            return {.pair = load(2, tail, true)};
+        if (pieces_.width == 2)
+            return {.byte = load(1, tail, true)};
+        const Mask has_pair = passes(piece, tail + 1);
+        const Int last = tail + Int(emit_, choose(has_pair, 2, 0));
+        const Mask has_byte = passes(piece, last);
+        return {load(2, tail, has_pair), load(1, last, has_byte), choose(has_pair, 16, 0)};
+    }
+
+    void place_tail(int piece, const Tail& tail) {
+        const Range value = tail.pair && tail.byte
+                                ? emit_.compute(NeutralOp::v_shift_left_or, *tail.byte, tail.byte_shift, *tail.pair)
+                                : *(tail.pair ? tail.pair : tail.byte);
+        for (int word = 0; word < words(); ++word) {
+            const Range into = pieces_.registers[piece][word];
+            const Mask started = passes(piece, word * elements_per_dword());
+            const Mask is_tail = without(emit_, started, passes(piece, (word + 1) * elements_per_dword() - 1));
+            if (is_tail.is(true))
+                emit_.move(into, value);
+            else if (!is_tail.is(false))
+                emit_.compute_into(into, NeutralOp::v_select, into, value, is_tail.lanes);
         }
-        for (int piece = 0; piece < std::ssize(halves); ++piece)
-            for (int word = 0; word < pieces_.width / 2; ++word)
-                if (const Mask lone = is_lone(piece, 2 * word); lone.is(true))
-                    emit_.move(pieces_.registers[piece][word], halves[piece]);
-                else if (!lone.is(false))
-                    emit_.compute_into(pieces_.registers[piece][word], NeutralOp::v_select,
-                                       pieces_.registers[piece][word], halves[piece], lone.lanes);
+    }
+
+    /// Pieces at the same place in their lines go together, since they share most of their masks.
+    void load_cut_pieces() {
+        const int per_part = elements_per_dword();
+        const int words = ceil_div(bits_, 32);
+        for (int place = 0; place < pieces_.per_line; ++place) {
+            std::vector<Tail> tails;
+            for (int piece = place; piece < count(); piece += pieces_.per_line) {
+                const Mask is_cut = cut(piece);
+                const Mask lanes = both(emit_, is_cut, passes(piece, 0, false));
+                // Where only the end is cut, the last dword is never whole.
+                for (int element = 0; element < pieces_.width - (per_part > 1 ? per_part : 0); element += per_part) {
+                    const Position::Address where = position(piece, element).address(access_, true);
+                    const GlobalAccess part{.bytes = 4 * words,
+                                            .result = pieces_.registers[piece].slice(element * bits_ / 32, words),
+                                            .address = emit_.in_vgprs(in_pair(emit_, where.base)),
+                                            .offset = where.offset,
+                                            .cache = cache_};
+                    in_lanes(emit_, lanes, passes(piece, element + per_part - 1), [&] { emit_.add(part); });
+                }
+                if (per_part > 1)
+                    tails.push_back(load_tail(piece, lanes));
+            }
+            for (int line = 0; line < std::ssize(tails); ++line)
+                place_tail(line * pieces_.per_line + place, tails[line]);
+        }
     }
 
     void access_whole_pieces(Kind kind, bool inside_along_run) {
@@ -257,7 +307,7 @@ private:
         for (const Range registers :
              kind == Kind::store || checks_.empty() ? std::span<const Range>() : pieces_.registers)
             emit_.move(registers, 0);
-        const bool by_dwords = kind == Kind::load && is_cut_at_dwords();
+        const bool by_dwords = kind == Kind::load && is_cut_at_dwords() && expects_cuts();
         const auto at_an_edge = [&] {
             if (!all_cut_)
                 access_whole_pieces(kind, false);

@@ -45,6 +45,39 @@ TEST_CASE("one kernel is right for every size and stride") {
     }
 }
 
+TEST_CASE("an edge may cut a load after any element, whether or not the plan expects it") {
+    for (const auto& [types, width] : {std::pair("--a_type i8 --b_type i8 -r i32", 16),
+                                       {"--a_type i8 --b_type i8 -r i32", 2},
+                                       {"-r f16", 8},
+                                       {"-r f32", 4}})
+        for (const char* transposes : {"--transA T", "--transB T"}) {
+            const auto program = [&, types = types](int size) {
+                return gemm_program(fmt::format("-m {0} -n {0} -k {0} --beta 1 {1} {2}", size, transposes, types));
+            };
+            const auto settings = settings_from(
+                fmt::format("GlobalSplitU=1 GlobalReadVectorWidthA={0} GlobalReadVectorWidthB={0}", width));
+            for (const int planned : {32, 33}) {
+                const Compiled compiled = compile(target(), program(planned), settings);
+                for (int size = 17; size < 16 + width; ++size) {
+                    INFO(types, " ", transposes, ", loads of ", width, ", planned for ", planned, ", run at ", size);
+                    check_right(program(size), compiled, {.small_integers = true, .misaligned = true});
+                }
+            }
+        }
+}
+
+TEST_CASE("where the plan expects cut loads, none waits for memory in a loop over its elements") {
+    for (const char* types : {"--a_type i8 --b_type i8 -r i32", "-r f16"}) {
+        const auto loops_at = [&](int k) {
+            const Program program = gemm_program(fmt::format("-m 64 -n 64 -k {} --transA T {}", k, types));
+            const Compiled compiled = compile(target(), program, settings_from("GlobalSplitU=1"));
+            return std::ranges::count_if(compiled.module.kernels[0].blocks,
+                                         [](const Block& block) { return block.label.starts_with("cut_pieces"); });
+        };
+        CHECK(loops_at(209) == loops_at(208) - 2); // those of A and B
+    }
+}
+
 TEST_CASE("every matrix instruction gives the right product") {
     for (const amdgpu::MatrixInstruction& matrix : gpu_chip().matrix) {
         if (bits_of(matrix.d) < 32 || matrix.m != matrix.n || matrix.a != matrix.b)
