@@ -199,11 +199,13 @@ class Search {
 public:
     Search(const SearchRequest& request, std::size_t count) : request_(request), count_(count) {}
 
-    void visit(const TileProgram& program, const std::vector<Tuning>& tunings) {
-        const CostModel model(request_.facts, program);
+    void visit(const TileProgram& program, std::vector<Tuning> tunings) {
+        std::erase_if(tunings, [&](const Tuning& tuning) { return !has_whole_blocks(program, tuning.tiling); });
+        const CostModel model(request_, program);
         const Numbers splits = split_choices(request_, program);
         std::vector<LowerBound> bounds;
         std::vector<std::pair<double, std::size_t>> order;
+        bounds.reserve(tunings.size());
         for (const Tuning& tuning : tunings) {
             double least = std::numeric_limits<double>::infinity();
             bounds.push_back(model.lower_bound(tuning));
@@ -218,7 +220,15 @@ public:
             Tuning tuning = tunings[at];
             for (const int depth : depths(request_, program, tunings[at])) {
                 tuning.depth = depth;
-                visit(program, model, tuning, bounds[at], splits);
+                const CostProfile ideal = model.ideal_profile(tuning);
+                if (ideal.occupancy == 0) // nor will any deeper tile fit
+                    break;
+                Numbers promising;
+                for (const int parts : splits)
+                    if (model.at_least(bounds[at], parts) < cutoff() && model.cost(ideal, parts).clocks < cutoff())
+                        promising.push_back(parts);
+                if (!promising.empty())
+                    work_out(program, model, tuning, promising);
             }
         }
     }
@@ -235,17 +245,9 @@ private:
         return best_.size() < count_ ? std::numeric_limits<double>::infinity() : best_.rbegin()->first;
     }
 
-    void visit(const TileProgram& program, const CostModel& model, const Tuning& tuning, const LowerBound& bound,
-               const Numbers& choices) {
-        const CostProfile ideal = model.ideal_profile(tuning);
-        Numbers promising;
-        for (const int splits : choices)
-            if (ideal.occupancy != 0 && model.at_least(bound, splits) < cutoff() &&
-                model.cost(ideal, splits).clocks < cutoff())
-                promising.push_back(splits);
-        // More tiles in flight help for as long as the loop waits for memory.
-        for (Tuning deeper = tuning; !promising.empty() && deeper.global_prefetch <= deepest_prefetch;
-             ++deeper.global_prefetch) {
+    /// Plans the tuning in full. More tiles in flight help for as long as the loop waits for memory.
+    void work_out(const TileProgram& program, const CostModel& model, Tuning deeper, const Numbers& promising) {
+        for (; deeper.global_prefetch <= deepest_prefetch; ++deeper.global_prefetch) {
             Faults faults(Faults::Detail::count);
             std::optional<KernelPlan> plan = fit(request_, program, deeper, faults);
             if (!plan)
@@ -256,8 +258,12 @@ private:
                 plan->cost = model.cost(profile, splits);
                 consider(*plan);
             }
-            if (profile.starved == 0 || request_.choices.global_prefetch ||
-                plan->tuning.global_prefetch != deeper.global_prefetch)
+            // Such a tile cannot run further ahead. Only scales become direct loads in order to.
+            const auto passes_through_registers = [](const LdsTilePlan& tile) {
+                return tile.is_in_lds() && !tile.direct && tile.source.k_per_element == 1;
+            };
+            if (profile.starved == 0 || std::ranges::any_of(plan->tiles, passes_through_registers) ||
+                request_.choices.global_prefetch || plan->tuning.global_prefetch != deeper.global_prefetch)
                 return;
         }
     }

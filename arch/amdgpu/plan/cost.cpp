@@ -29,25 +29,28 @@ constexpr double queueing = 0.4;
 
 double rounded_up(double value, double unit) { return std::ceil(value / unit) * unit; }
 
-} // namespace
-
-WaveWork& WaveWork::operator+=(const WaveWork& other) {
-    for (const auto part : timing::wave_load_parts)
-        clocks.*part += other.clocks.*part;
+// Out of line, these two take a tenth of the search.
+[[gnu::always_inline]] inline WaveWork& operator+=(WaveWork& work, const WaveWork& other) {
+    auto& [clocks, issue, traffic] = work;
+    const auto& [alone, matrix, valu, lds, vector_memory] = other.clocks;
+    clocks = {clocks.alone + alone, clocks.matrix + matrix, clocks.valu + valu, clocks.lds + lds,
+              clocks.vector_memory + vector_memory};
     issue += other.issue;
     const auto& [lines, stored, by_run, by_line, own] = other.traffic;
     traffic = {traffic.lines + lines, traffic.stored + stored, traffic.by_run + by_run, traffic.by_line + by_line,
                traffic.own + own};
-    return *this;
+    return work;
 }
 
-WaveWork operator*(double times, const WaveWork& work) {
+[[gnu::always_inline]] inline WaveWork operator*(double times, const WaveWork& work) {
     const auto& [alone, matrix, valu, lds, vector_memory] = work.clocks;
     const auto& [lines, stored, by_run, by_line, own] = work.traffic;
     return {{times * alone, times * matrix, times * valu, times * lds, times * vector_memory},
             times * work.issue,
             {times * lines, times * stored, times * by_run, times * by_line, times * own}};
 }
+
+} // namespace
 
 /// Adds up one tuning's operations. Without a plan, it assumes the best of every operand's route.
 class CostModel::Adder {
@@ -296,19 +299,57 @@ private:
         return std::max(all, load.per_element && lane_step > 0 && line_step > 0 ? lane * chip_.wave_size : 0);
     }
 
-    /// One tile's way from memory into LDS.
-    WaveWork transfer(int id, int& in_flight) {
+    /// How a lane moves its share of an operand's tile. Without a plan, no route does better in any respect.
+    struct Share {
+        double bytes = 0; ///< of the whole wave, as they lie in LDS
+        double loads = 0; ///< of each tensor
+        double dwords = 0;
+        double vector = 0; ///< elements in one load
+        bool direct = false;
+        bool by_tensor_load = false;
+        bool streamed = false;
+    };
+
+    Share share_of(int id) const {
         const MatrixOperand& operand = program_.operands[id];
+        const TileSource& source = operand.source;
         const ProductGroup& group = program_.groups[operand.group];
+        const double bytes = 1.0 * tiling_of(program_, tuning_, group.frame).extent(source.axis) *
+                             loop_tile(program_, tuning_, group.loop) * source.bits / 8 / source.k_per_element /
+                             tuning_.tiling.wave_count();
+        if (plan_ != nullptr) {
+            const LdsTilePlan& tile = plan_->tiles[id];
+            const double loads = tile.load_count();
+            return {
+                bytes,        loads, loads * tile.load_registers(), 1.0 * tile.vector, tile.direct, tile.by_tensor_load,
+                tile.streamed};
+        }
+        const DirectLoads& facts = model_.facts_.direct;
+        const bool direct = operand.may_be_direct && !facts.widths.empty() &&
+                            readable_as_stored(model_.facts_, source) &&
+                            (source.line_alignment >= facts.alignment || model_.choices_.direct_to_lds == 1);
+        const double dwords = bytes / 4 / chip_.wave_size;
+        const int narrowest = std::min(32 / std::max(source.stored_bits, source.bits), source.widest_load);
+        return {.bytes = bytes,
+                .loads = std::ceil(dwords / 4 * std::min(source.stored_bits, source.bits) / source.bits),
+                .dwords = std::ceil(dwords),
+                .vector = source.k_per_element > 1
+                              ? 0.0
+                              : model_.choices_.vector_width(source.tensor_name).value_or(narrowest),
+                .direct = direct,
+                .by_tensor_load = direct && facts.tensor_loads,
+                .streamed = operand.may_stream};
+    }
+
+    /// One tile's way from memory into LDS.
+    WaveWork transfer(int id, const Share& share, int& in_flight) {
+        const MatrixOperand& operand = program_.operands[id];
         const int axis = operand.source.axis;
-        const double tile_bytes = 1.0 * tiling_of(program_, tuning_, group.frame).extent(axis) *
-                                  loop_tile(program_, tuning_, group.loop) * operand.source.bits / 8 /
-                                  operand.source.k_per_element;
         const bool in_lds = !skips_lds(tuning_, operand);
-        lds_bytes_ += in_lds ? tile_bytes : 0;
-        const double share = tile_bytes / tuning_.tiling.wave_count();
-        const double filled = axis == run_axis ? filled_run(group.frame) : filled_[1];
-        const double elements = share * 8 / operand.source.bits / chip_.wave_size;
+        const bool is_written = in_lds && !share.direct; // what a direct load writes to LDS keeps no wave waiting
+        lds_bytes_ += in_lds ? share.bytes * tuning_.tiling.wave_count() : 0;
+        const double filled = axis == run_axis ? filled_run(program_.groups[operand.group].frame) : filled_[1];
+        const double elements = share.bytes * 8 / operand.source.bits / chip_.wave_size;
         double bits = operand.stored ? operand.source.bits : 0; // from memory, for each element
         for (const Map::Access& access : operand.map.accesses)
             bits += access.width > 1 ? access.bits : 0;
@@ -316,53 +357,51 @@ private:
         // Some matrix instructions want the same fragment in both halves of a wave.
         const FragmentLayout& fragment = tuning_.instructions[operand.group]->a_layout;
         const int repeats = in_lds ? 1 : chip_.wave_size / (fragment.lines * fragment.groups);
-        WaveWork work{{.valu = repeats * elements * operand.map.instructions * slot_, .lds = lds_clocks(0, share)}};
+        WaveWork work{{.valu = repeats * elements * operand.map.instructions * slot_}};
+        for (const TileLoad& load : operand.loads) // a scale is widened, and made ready to apply
+            work.clocks.valu += load.per_element ? 0 : 4 * share.loads * slot_;
+        const bool transposes = in_lds && !readable_as_stored(model_.facts_, operand.source);
+        if (transposes)
+            work.clocks.valu += share.dwords * std::min(16 / operand.source.bits, 4) * slot_;
+        if (!share.streamed)
+            work.clocks.valu +=
+                (share.dwords +
+                 2 * piece_instructions * share.loads * std::max<double>(operand.map.accesses.size(), 1) +
+                 (operand.stored ? 0 : 3 * elements)) *
+                slot_;
+
         double touched = needed;
         double moved = needed; // through the pipe, where idle lanes and narrow loads take their time all the same
+        int conflicts = 1;
+        const double instructions = share.by_tensor_load ? 1 : share.loads * std::max<double>(operand.loads.size(), 1);
         if (plan_ != nullptr) {
             const LdsTilePlan& tile = plan_->tiles[id];
-            const int loads = tile.load_count();
-            const int dwords = loads * tile.load_registers();
             double all_touched = 0;
             double all_moved = 0;
             for (const TileLoad& load : operand.loads) {
                 const double lines = touched_by(load, tile);
-                all_touched += loads * lines;
+                all_touched += share.loads * lines;
                 all_moved +=
-                    loads *
+                    share.loads *
                     std::max(lines * filled,
                              chip_.wave_size * rounded_up((load.per_element ? tile.vector : 1) * load.bits / 8.0, 4));
-                work.clocks.valu += load.per_element ? 0 : 4 * loads * slot_; // it is widened, and made ready to apply
             }
             for (const Map::Access& access :
                  operand.loads.empty() ? operand.map.accesses : std::span<const Map::Access>())
                 all_moved = all_touched += access.width > 1
                                                ? elements * access.bits / 8 * chip_.wave_size
-                                               : (access.width == 1 ? elements : loads) * 16 * chip_.wave_size;
+                                               : (access.width == 1 ? elements : share.loads) * 16 * chip_.wave_size;
             touched = std::max(touched, all_touched);
             moved = std::max(moved, all_moved);
-            const int instructions = tile.by_tensor_load ? 1 : loads * std::max<int>(operand.loads.size(), 1);
-            in_flight += instructions *
-                         (tile.direct || !in_lds ? copies_of(*plan_, id) : 1); // earlier ones are not yet waited for
-            if (tile.transpose == LdsTilePlan::Transpose::in_registers)
-                work.clocks.valu += dwords * std::min(16 / tile.source.bits, 4) * slot_;
-            if (!tile.streamed)
-                work.clocks.valu +=
-                    (dwords + 2 * piece_instructions * loads * std::max<double>(operand.map.accesses.size(), 1) +
-                     (operand.stored ? 0 : 3 * elements)) *
-                    slot_;
+            // Earlier tiles are not yet waited for, unless they had to be written to LDS.
+            in_flight += static_cast<int>(instructions) * (is_written ? 1 : copies_of(*plan_, id));
             // Without gaps, the lanes along a line write their transposed blocks to the same banks.
-            const int conflicts = tile.transpose == LdsTilePlan::Transpose::in_registers && tile.lds.swizzled
-                                      ? std::min(tile.lanes.across, 4)
-                                      : 1;
-            work.clocks.lds = conflicts * lds_clocks(0, std::max(share, 4.0 * dwords * chip_.wave_size));
-            work.issue = (instructions + (tile.direct || !in_lds ? 0 : loads + ceil_div(dwords, 4))) * slot_;
+            conflicts = transposes && tile.lds.swizzled ? std::min(tile.lanes.across, 4) : 1;
         }
-        // What a direct load writes to LDS keeps no wave waiting.
-        if (!in_lds || (plan_ != nullptr ? plan_->tiles[id].direct
-                                         : operand.may_be_direct && !model_.facts_.direct.widths.empty()))
-            work.clocks.lds = 0;
-        work.issue += work.clocks.valu;
+        if (is_written)
+            work.clocks.lds = conflicts * lds_clocks(0, std::max(share.bytes, 4 * share.dwords * chip_.wave_size));
+        work.issue =
+            (instructions + (is_written ? share.loads + std::ceil(share.dwords / 4) : 0)) * slot_ + work.clocks.valu;
         work.clocks.vector_memory = memory_clocks(moved);
         work.traffic.lines = touched * filled;
         (axis == run_axis ? work.traffic.by_run : work.traffic.by_line) = needed * filled;
@@ -370,17 +409,17 @@ private:
     }
 
     /// Setting up an operand's loads, before the first iteration.
-    WaveWork start_of(int id) const {
-        if (plan_ == nullptr)
-            return instructions(operand_instructions);
-        const LdsTilePlan& tile = plan_->tiles[id];
+    WaveWork start_of(const MatrixOperand& operand, const Share& share) const {
+        const TileSource& source = operand.source;
         // A pitch that is no multiple of a load shows that an edge will cut the first tile.
-        const bool is_masked = !tile.streamed || tile.source.line_alignment < tile.stored_bytes();
-        const int loads = tile.load_count() * std::max<int>(program_.operands[id].loads.size(), 1);
-        WaveWork work = instructions(operand_instructions + loads * ((tile.by_tensor_load ? 0 : load_instructions) +
+        const int stored_bits = share.streamed ? source.stored_bits : source.bits;
+        const bool is_cut = source.line_alignment < static_cast<int>(share.vector * stored_bits / 8);
+        const bool is_masked = !share.streamed || is_cut;
+        const double loads = share.loads * std::max<double>(operand.loads.size(), 1);
+        WaveWork work = instructions(operand_instructions + loads * ((share.by_tensor_load ? 0 : load_instructions) +
                                                                      (is_masked ? masked_instructions : 0)));
-        const bool by_elements = tile.source.stored_bits < 16 && tile.source.line_alignment < tile.stored_bytes();
-        work.clocks.alone += (by_elements ? tile.vector : is_masked ? 0.5 : 0) * timing_.latency.vector_memory * slot_;
+        const double waits = is_cut && stored_bits < 8 ? share.vector : is_masked ? 0.5 : 0;
+        work.clocks.alone += waits * timing_.latency.vector_memory * slot_;
         return work;
     }
 
@@ -401,8 +440,14 @@ private:
         WaveWork filling;
         int in_flight = 0;
         int row_results = 0;
-        for (const int operand : tiles.lds_operands)
-            filling += transfer(operand, in_flight);
+        int deepest = deepest_prefetch;
+        for (const int operand : tiles.lds_operands) {
+            const Share share = share_of(operand);
+            filling += transfer(operand, share, in_flight);
+            result.ends += start_of(program_.operands[operand], share);
+            if (!share.direct && !skips_lds(tuning_, program_.operands[operand]))
+                deepest = 2;
+        }
         overlapping += filling;
         for (const TileOp& op : tiles.body)
             switch (op.kind) {
@@ -450,11 +495,9 @@ private:
         const bool prefetches =
             plan_ == nullptr || (tuning_.global_prefetch > 0 && in_flight <= timing_.loads_in_flight);
         // The last load of a tile also waits for those before it.
-        const double lead = std::max((plan_ == nullptr ? deepest_prefetch : tuning_.global_prefetch) - 1, 1);
+        const double lead = std::max((plan_ == nullptr ? deepest : tuning_.global_prefetch) - 1, 1);
         const double arrival = fetch + queueing * filling.clocks.vector_memory;
         result.starved = prefetches ? std::max(arrival / lead - result.iteration.clocks.alone, 0.0) : arrival;
-        for (const int operand : tiles.lds_operands)
-            result.ends += start_of(operand);
         result.ends.clocks.alone += fetch + latency.lds * slot_ + filling.clocks.vector_memory + writes;
         return result;
     }
@@ -474,8 +517,8 @@ private:
     int vgprs_ = 0;
 };
 
-CostModel::CostModel(const GeneratorFacts& facts, const TileProgram& program)
-    : facts_(facts), timing_(facts.timing), program_(program) {
+CostModel::CostModel(const SearchRequest& request, const TileProgram& program)
+    : facts_(request.facts), choices_(request.choices), timing_(facts_.timing), program_(program) {
     const auto count = [&](IndexId index) { return std::max(program.expected(index), 1.0); };
     extents_ = {count(program.mapping.run), count(program.mapping.line)};
     for (const IndexId index : program.batch())

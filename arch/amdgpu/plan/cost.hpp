@@ -22,9 +22,6 @@ struct WaveWork {
     timing::WaveLoad clocks;
     double issue = 0; ///< clocks for which its instructions keep the wave from issuing others
     CacheTraffic traffic;
-
-    WaveWork& operator+=(const WaveWork& other);
-    friend WaveWork operator*(double times, const WaveWork& work);
 };
 
 /// A kernel's work, arranged so that any number of splits is quick to price.
@@ -54,7 +51,7 @@ struct LowerBound {
 /// falls as a problem grows, so neither does the cost of the best tuning.
 class CostModel {
 public:
-    CostModel(const GeneratorFacts& facts, const TileProgram& program);
+    CostModel(const SearchRequest& request, const TileProgram& program);
 
     CostProfile profile(const KernelPlan& plan) const;
     /// No plan with these instructions, tiling and depth does better in any respect. Its occupancy is 0 if none can
@@ -76,6 +73,7 @@ private:
     double sharing(const CostProfile& profile, const CacheTraffic& traffic) const;
 
     const GeneratorFacts& facts_;
+    const Choices& choices_;
     const timing::TimingFacts& timing_;
     const TileProgram& program_;
     std::array<double, 2> extents_{}; ///< of the run and the line

@@ -97,7 +97,7 @@ LdsTilePlan plan_operand(const SearchRequest& request, const KernelPlan& plan, c
                                                           : plan.groups[operand.group].fragment[source.axis],
                      .padded = tuning.padded};
     if (source.k_per_element == 1)
-        tile.vector = (source.tensor_name == 'A' ? choices.vector_width_a : choices.vector_width_b).value_or(0);
+        tile.vector = choices.vector_width(source.tensor_name).value_or(0);
     if (skips_lds(tuning, operand)) {
         const LdsTilePlan own =
             plan_register_tile(tile, tuning.tiling.fragments[source.axis], plan.groups[0].steps, faults);
@@ -239,10 +239,7 @@ KernelPlan attempt(const SearchRequest& request, const TileProgram& program, con
     if (tuning.buffers == 1 && tuning.global_prefetch > 0 && tuning.direct == true)
         faults.add("1LDSBuffer", "a direct load that runs ahead needs a buffer of its own; set 1LDSBuffer=0, "
                                  "DirectToLds=0 or PrefetchGlobalRead=0");
-    if (const Tiling& tiling = tuning.tiling;
-        program.run_block > 1 &&
-        (tiling.wave_extent(0) % program.run_block != 0 ||
-         program.run_block % (tiling.runs_adjacent ? tiling.layout.run : tiling.layout.depth) != 0)) {
+    if (!has_whole_blocks(program, tuning.tiling)) {
         faults.add("MatrixInstruction", "each wave must have whole blocks of {} along the output's rows",
                    program.run_block);
         return plan;
@@ -398,6 +395,12 @@ Tiling tiling_of(const TileProgram& program, const Tuning& tuning, int frame) {
 bool reads_wrap(const TileLoop& loop, const Tuning& tuning) {
     return tuning.local_prefetch > 0 && loop.kind == TileLoop::Kind::tiles && loop.body.size() == 1 &&
            loop.body[0].kind == TileOp::Kind::mma;
+}
+
+bool has_whole_blocks(const TileProgram& program, const Tiling& tiling) {
+    return program.run_block <= 1 ||
+           (tiling.wave_extent(0) % program.run_block == 0 &&
+            program.run_block % (tiling.runs_adjacent ? tiling.layout.run : tiling.layout.depth) == 0);
 }
 
 bool keeps_row(const TileProgram& program, const Tuning& tuning) {

@@ -102,6 +102,9 @@ inline bool reads_on_demand(const ProductGroup& group, const Tuning& tuning) {
 /// How many reads on demand share one wait. As many again are issued ahead of them.
 inline int reads_together(int fragment_registers) { return std::clamp(16 / fragment_registers, 1, 4); }
 
+/// Whether each block that a block reduction combines lies within one wave.
+bool has_whole_blocks(const TileProgram& program, const Tiling& tiling);
+
 /// Whether one tile holds a whole row, so that what one loop over it loads stays in registers for the next.
 bool keeps_row(const TileProgram& program, const Tuning& tuning);
 

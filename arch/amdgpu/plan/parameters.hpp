@@ -44,6 +44,8 @@ struct Choices {
     std::optional<int> delay_remaining;
     std::optional<int> wave_size;
     std::optional<int> workspace;
+
+    std::optional<int> vector_width(char tensor) const { return tensor == 'A' ? vector_width_a : vector_width_b; }
 };
 
 std::vector<Parameter> gpu_parameters();

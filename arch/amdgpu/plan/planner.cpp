@@ -77,7 +77,7 @@ void add_launches(GpuPlan& plan, const NestPlans& options, const KernelPlan& cho
         partial->ragged = program.ragged;
     KernelPlan same = chosen;
     same.program = partial.get();
-    const CostModel model(plan.facts, *partial);
+    const CostModel model({plan.facts, plan.choices}, *partial);
     same.cost = model.cost_of_launch(model.profile(same), splits);
     plan.kernels.push_back({partial, same, name + "_partial", nest});
 
