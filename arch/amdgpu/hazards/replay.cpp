@@ -132,14 +132,11 @@ public:
             return verdict;
         const ReplayProfile& profile = rules_.profiles.of(instruction);
         const auto report = [&](Rule rule, std::string_view what) {
-            verdict.hazards.push_back(
-                {rule.name,
-                 rule.severity,
-                 fmt::format("{} {} a run of memory instructions {}, so a page fault could "
-                             "not be replayed",
-                             context_.mnemonic(instruction.opcode), profile.groups != 0 ? "extends" : "follows", what),
-                 state_.last,
-                 {rules_.filler.get()}});
+            verdict.hazards.push_back({rule.name,
+                                       rule.severity,
+                                       explains_ ? explain(instruction, profile, what) : "",
+                                       state_.last,
+                                       {rules_.filler.get()}});
         };
         if (profile.cannot_end && knows_mode_)
             report(rules_.end_rule, "without waiting for it");
@@ -178,6 +175,11 @@ public:
     }
 
 private:
+    std::string explain(const Instruction& instruction, const ReplayProfile& profile, std::string_view what) const {
+        return fmt::format("{} {} a run of memory instructions {}, so a page fault could not be replayed",
+                           context_.mnemonic(instruction.opcode), profile.groups != 0 ? "extends" : "follows", what);
+    }
+
     /// A source that the run, with this instruction added, overwrites.
     Units clobbered_source(const Instruction& instruction, const ReplayProfile& profile) const {
         if (!state_.clobbered.empty() || profile.may_overwrite)

@@ -87,8 +87,8 @@ std::optional<Register> RegisterMap::describe(llvm::MCRegister number) const {
     return std::nullopt;
 }
 
-llvm::MCRegister RegisterMap::number(Register wanted, bool has_low_specials) const {
-    const auto [file, id, first, count] = wanted.range;
+llvm::MCRegister RegisterMap::number(const Register& wanted, bool has_low_specials) const {
+    const auto& [file, id, first, count] = wanted.range;
     if (id != VirtualId::none || count == 0 || count >= vgprs_.size())
         return {};
     if (file == space::vgpr && wanted.half != 0)

@@ -31,7 +31,7 @@ public:
     /// Empty for a register that only LLVM has, such as a counter.
     std::optional<Register> describe(llvm::MCRegister number) const;
     /// Invalid if there is no such register.
-    llvm::MCRegister number(Register wanted, bool has_low_specials) const;
+    llvm::MCRegister number(const Register& wanted, bool has_low_specials) const;
 
 private:
     using Tuples = std::array<const llvm::MCRegisterClass*, 33>; ///< by count

@@ -3,31 +3,21 @@
 #include <algorithm>
 
 namespace gemmery::amdgpu {
-namespace {
 
-bool is_vgpr(const Operand& operand) { return operand.is_range() && operand.range().space == space::vgpr; }
-
-} // namespace
-
-BankFields::BankFields(const OpcodeInfo& info)
-    : unit_(info.unit), constant_factor_(info.mnemonic.find("_fmamk_") != std::string_view::npos),
-      constant_factor_y_(info.second_mnemonic.find("_fmamk_") != std::string_view::npos) {}
-
-std::optional<int> BankFields::of(const Operand& operand) const {
-    if (!is_vgpr(operand))
-        return std::nullopt;
-    const auto is = [&](auto... roles) { return ((operand.role == roles) || ...); };
-    if (is(role::src0, role::src0_y, role::addr, role::vaddr, role::vaddr0, role::vdst1))
-        return 0;
-    if (is(role::src1, role::src1_y))
-        return (operand.role == role::src1 ? constant_factor_ : constant_factor_y_) ? 2 : 1;
-    if (is(role::data0, role::vaddr1))
-        return 1;
-    if (is(role::src2, role::src2_y, role::index, role::data1, role::vaddr2))
-        return 2;
-    if (is(role::vdata))
-        return unit_ == Unit::buffer || unit_ == Unit::image ? 3 : 1;
-    return is(role::vdst, role::vdst_y) ? std::optional(3) : std::nullopt;
+BankFields::BankFields(const OpcodeInfo& info) {
+    const auto set = [&](int field, std::initializer_list<Role> roles) {
+        for (const Role role : roles)
+            by_role_[static_cast<std::size_t>(role)] = static_cast<std::uint8_t>(1 + field);
+    };
+    set(0, {role::src0, role::src0_y, role::addr, role::vaddr, role::vaddr0, role::vdst1});
+    set(1, {role::data0, role::vaddr1});
+    set(2, {role::src2, role::src2_y, role::index, role::data1, role::vaddr2});
+    set(3, {role::vdst, role::vdst_y});
+    set(info.unit == Unit::buffer || info.unit == Unit::image ? 3 : 1, {role::vdata});
+    // The second register of v_fmamk is really its third source.
+    const auto of_second = [](std::string_view mnemonic) { return mnemonic.find("_fmamk_") != mnemonic.npos ? 2 : 1; };
+    set(of_second(info.mnemonic), {role::src1});
+    set(of_second(info.second_mnemonic), {role::src1_y});
 }
 
 std::optional<Banks> BankFields::needed_by(const Instruction& instruction) const {

@@ -5,6 +5,7 @@
 #include <gemmery/amdgpu/isa.hpp>
 #include <gemmery/kernel.hpp>
 
+#include <array>
 #include <bit>
 #include <optional>
 
@@ -52,6 +53,8 @@ private:
     unsigned bits_ = 0x1111;
 };
 
+inline bool is_vgpr(const Operand& operand) { return operand.is_range() && operand.range().space == space::vgpr; }
+
 /// Which field of the mode each operand of an opcode takes its bank from.
 class BankFields {
 public:
@@ -59,14 +62,15 @@ public:
     explicit BankFields(const OpcodeInfo& info);
 
     /// Empty if the operand is not a VGPR, or is always in bank 0.
-    std::optional<int> of(const Operand& operand) const;
+    std::optional<int> of(const Operand& operand) const {
+        const int entry = is_vgpr(operand) ? by_role_[static_cast<std::size_t>(operand.role)] : 0;
+        return entry != 0 ? std::optional(entry - 1) : std::nullopt;
+    }
     /// The modes that suit an instruction whose VGPRs are numbered up to v1023. Empty if there is none.
     std::optional<Banks> needed_by(const Instruction& instruction) const;
 
 private:
-    Unit unit_ = Unit::other;
-    bool constant_factor_ = false; ///< v_fmamk, whose second register is really its third source
-    bool constant_factor_y_ = false;
+    std::array<std::uint8_t, 256> by_role_{}; ///< 1 + the field, or 0
 };
 
 bool uses_several_banks(const Kernel& kernel);

@@ -72,6 +72,12 @@ public:
     }
 
     void check_limits(const Kernel& kernel) const override {
+        constexpr std::size_t longest_instruction = 20;
+        std::size_t count = 0;
+        for (const Block& block : kernel.blocks)
+            count += block.instructions.size();
+        if (count * longest_instruction < branch_reach)
+            return;
         const auto is_literal = [](const Operand& operand) {
             return !operand.is_range() && operand.role >= role::src0 && operand.role <= role::src2;
         };

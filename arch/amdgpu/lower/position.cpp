@@ -74,7 +74,7 @@ Position::Address Position::address(const TensorAccess& access, bool on_byte) co
         Int count;
         Int64 stride;
     };
-    std::vector<Step> steps;
+    SmallVector<Step, 8> steps;
     std::int64_t constant_bytes = 0;
     for (std::size_t axis = access.subscripts.size(); axis-- > 0;) {
         Int count = (*this)(access.subscripts[axis]);
@@ -99,11 +99,10 @@ Position::Address Position::address(const TensorAccess& access, bool on_byte) co
             steps.push_back({count.offset(), stride});
     }
     // What differs between a lane's elements goes last, so that the rest is shared.
-    std::ranges::stable_sort(steps, {}, [](const Step& step) {
-        return step.count.is_constant() ? 2 : is_scalar(step.count) ? 0 : 1;
-    });
-    for (const auto& [count, stride] : steps)
-        result.base = advance_address(emit, result.base, count, stride);
+    for (const int turn : {0, 1, 2})
+        for (const auto& [count, stride] : steps)
+            if ((count.is_constant() ? 2 : is_scalar(count) ? 0 : 1) == turn)
+                result.base = advance_address(emit, result.base, count, stride);
     result.offset = static_cast<int>(constant_bytes % (emit.chip.buffer.max_offset + 1));
     result.base = advance_address(emit, result.base, 1, Int64::constant(constant_bytes - result.offset));
     return result;

@@ -16,7 +16,7 @@ public:
         std::vector<std::unique_ptr<Observer>> all;
         all.push_back(std::make_unique<CoexecutionObserver>(facts_, isa));
         all.push_back(std::make_unique<PipeObserver>(facts_, isa));
-        if (uses_several_banks(kernel))
+        if (std::cmp_greater(facts_.chip.registers.vgprs, Banks::size) && uses_several_banks(kernel))
             all.push_back(std::make_unique<BankSwitchObserver>(isa));
         return all;
     }

@@ -107,18 +107,18 @@ private:
 std::vector<RegisterRequest> requests_in(Space space, const Kernel& kernel, const Units& units,
                                          const Lifetimes& lifetimes) {
     std::vector<RegisterRequest> requests;
+    requests.reserve(kernel.virtuals.size());
     for (std::size_t index = 0; index < kernel.virtuals.size(); ++index) {
         const VirtualRegister& value = kernel.virtuals[index];
         if (value.space != space)
             continue;
-        RegisterRequest request{index, std::max<std::uint32_t>(value.alignment, 1),
-                                std::span(lifetimes.units).subspan(units.of_virtual(index).first, value.count)};
-        for (const Lifetime unit : request.units)
-            request.whole.cover(unit);
-        if (request.whole.empty())
-            continue;
-        request.temporary = request.whole.last < *std::ranges::upper_bound(lifetimes.block_starts, request.whole.first);
-        requests.push_back(request);
+        const auto own = std::span(lifetimes.units).subspan(units.of_virtual(index).first, value.count);
+        Lifetime whole;
+        for (const Lifetime unit : own)
+            whole.cover(unit);
+        if (!whole.empty())
+            requests.emplace_back(index, std::max<std::uint32_t>(value.alignment, 1), own, whole,
+                                  whole.last < *std::ranges::upper_bound(lifetimes.block_starts, whole.first));
     }
     return requests;
 }

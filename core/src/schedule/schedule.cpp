@@ -96,7 +96,7 @@ public:
             observers_.issue(source_[matrix_nodes_.back()], 0);
 
         scheduled_.clear();
-        scheduled_.reserve(source_.size());
+        scheduled_.reserve(source_.size() * 3 / 2); // with room for waits
         while (scheduled_.size() < source_.size())
             issue(choose());
         block.instructions.swap(scheduled_);
