@@ -66,7 +66,7 @@ private:
         const TensorId id = statement.store.target.tensor;
         const std::size_t count = element_count(program_[id]);
         if (!outputs_.contains(id))
-            outputs_[id] = {Values(count), std::vector<bool>(count)};
+            outputs_[id] = {Values(), std::vector<bool>(count)};
         Expected& output = outputs_[id];
         try {
             scatter(statement, output);
@@ -85,6 +85,7 @@ private:
         const StatementEvaluator evaluator(program_, statement, tensors_, options_);
         const Domain domain = evaluator.domain(order_of(store), store.where);
         Prepared value = evaluator.prepare(store.value, store.where);
+        output.numbers.allocate_once(output.written.size()); // now that the products have freed their matrices
         Point point;
         domain.each_line(point, [&](const Line& line, std::size_t start) {
             const Numbers numbers = evaluator.values(value, point, line);

@@ -60,6 +60,12 @@ class Values {
 public:
     explicit Values(std::size_t count = 0) : values(large_vector<double>(count)) {}
 
+    /// Fills an empty array with zeros, and leaves any other alone.
+    void allocate_once(std::size_t count) {
+        if (values.empty())
+            values = large_vector<double>(count);
+    }
+
     std::size_t size() const { return values.size(); }
     bool is_exact() const { return limits_.empty() && noise_.empty(); }
     Number operator[](std::size_t index) const {

@@ -198,7 +198,7 @@ public:
     BlockedProduct(const StatementEvaluator& statement, const Node& sum, const Product& product,
                    const Conditions& where)
         : statement_(statement), sum_(sum), roles_(assign_roles(statement, sum, product, where)),
-          result_(statement.domain(roles_.order, where)),
+          result_(statement.domain(roles_.order, where), Values()),
           a_(statement, sum, *roles_.a, *roles_.b, StatementEvaluator::inside(sum, where),
              statement.values_of(sum.index, without(sum.where, roles_.column))),
           b_(statement, sum, *roles_.b, *roles_.a, StatementEvaluator::inside(sum, where),
@@ -209,6 +209,7 @@ public:
         result_.domain.each_line(point,
                                  [&](const Line& line, std::size_t start) { add_row(point, {line.values, start}); });
         finish_block();
+        result_.numbers.allocate_once(result_.domain.size());
         if (leaks_)
             for (std::size_t at = 0; at < result_.numbers.size(); ++at)
                 result_.numbers.set(at, unbounded);
@@ -272,10 +273,11 @@ private:
         const Matrix a = a_.pack(block_.point, roles_.row, block_.rows, block_.row_terms, depth);
         leaks_ = leaks_ || may_leak(a, *roles_.a) || may_leak(b, *roles_.b);
         Values sums = product(a, b, sum_.type, statement_.options);
-        if (sums.size() == result_.numbers.size() && block_.work == volume(a.rows, block_.columns, block_.terms)) {
+        if (sums.size() == result_.domain.size() && block_.work == volume(a.rows, block_.columns, block_.terms)) {
             result_.numbers = std::move(sums);
             return;
         }
+        result_.numbers.allocate_once(result_.domain.size());
         for (std::size_t row = 0; row < a.rows; ++row) {
             const ResultRow& results = block_.results[row];
             const std::size_t first = row * b.rows + (results.values.first - block_.columns.first);
@@ -296,7 +298,7 @@ private:
     const StatementEvaluator& statement_;
     const Node& sum_;
     Roles roles_;
-    Field result_;
+    Field result_; ///< its numbers are allocated late, since a single block supplies its own
     Packer a_;
     Packer b_;
     RowBlock block_;

@@ -201,19 +201,6 @@ void Domain::add_row(std::span<const IndexValues> indices, Point& point) {
     }
 }
 
-std::optional<std::size_t> Domain::find(const Point& point) const {
-    if (size_ == 0)
-        return std::nullopt;
-    std::size_t at = 0;
-    for (std::size_t level = 0; level < order_.size(); ++level) {
-        const Row& row = levels_[level][at];
-        if (!row.values.contains(point[order_[level]]))
-            return std::nullopt;
-        at = row.start + (point[order_[level]] - row.values.first);
-    }
-    return at;
-}
-
 std::vector<IndexId> tables_first(std::vector<IndexId> order, std::span<const Constraint> where) {
     IndexSet in_tables;
     for (const Constraint& constraint : where)

@@ -145,7 +145,18 @@ public:
            std::span<const Constraint> where);
 
     std::size_t size() const { return size_; }
-    std::optional<std::size_t> find(const Point& point) const;
+    std::optional<std::size_t> find(const Point& point) const {
+        if (size_ == 0)
+            return std::nullopt;
+        std::size_t at = 0;
+        for (std::size_t level = 0; level < order_.size(); ++level) {
+            const Row& row = levels_[level][at];
+            if (!row.values.contains(point[order_[level]]))
+                return std::nullopt;
+            at = row.start + (point[order_[level]] - row.values.first);
+        }
+        return at;
+    }
 
     /// A position on one of the lines at which a condition does not hold.
     bool is_hole(std::size_t position) const { return !holes_.empty() && holes_[position]; }

@@ -13,6 +13,7 @@ namespace gemmery::reference {
 /// A number for each point of a domain.
 struct Field {
     explicit Field(Domain points) : domain(std::move(points)), numbers(domain.size()) {}
+    Field(Domain points, Values values) : domain(std::move(points)), numbers(std::move(values)) {}
 
     /// An absent value is never used, so it may as well be 0.
     Number at(const Point& point) const {

@@ -88,8 +88,7 @@ std::optional<Diagnostic> find_stray_write(const Tensor& output, const OutputCon
 OutputVerdict compare_values(const Tensor& output, std::span<const std::uint64_t> bits,
                              const reference::Values& expected, const std::vector<bool>& written) {
     ConvertedOutput elements(output.dtype, bits, expected);
-    OutputVerdict verdict;
-    Comparison& totals = verdict.totals;
+    Comparison totals;
     const double largest = largest_finite(expected);
     // Smaller values, such as the zeros of a ReLU or of a sharp softmax, say nothing about the kernel.
     const double negligible = std::max(largest / 1024, 0x1p-100);
@@ -128,6 +127,7 @@ OutputVerdict compare_values(const Tensor& output, std::span<const std::uint64_t
             std::max({totals.largest_bound, allowed.high - allowed.nearest, allowed.nearest - allowed.low});
     }
 
+    OutputVerdict verdict{.totals = totals};
     if (totals.mismatches != 0) {
         const Allowed allowed = elements.allowed(first_wrong);
         const std::string range =
