@@ -72,7 +72,7 @@ public:
     }
 
     void check_limits(const Kernel& kernel) const override {
-        constexpr std::size_t longest_instruction = 20;
+        constexpr std::size_t longest_instruction = 20; // bytes
         std::size_t count = 0;
         for (const Block& block : kernel.blocks)
             count += block.instructions.size();

@@ -258,7 +258,7 @@ private:
                 plan->cost = model.cost(profile, splits);
                 consider(*plan);
             }
-            // Such a tile cannot run further ahead. Only scales become direct loads in order to.
+            // Such a tile rules out a deeper prefetch. Tiles of scales do not: they would become direct loads.
             const auto passes_through_registers = [](const LdsTilePlan& tile) {
                 return tile.is_in_lds() && !tile.direct && tile.source.k_per_element == 1;
             };

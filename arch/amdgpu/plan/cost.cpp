@@ -29,7 +29,7 @@ constexpr double queueing = 0.4;
 
 double rounded_up(double value, double unit) { return std::ceil(value / unit) * unit; }
 
-// Out of line, these two take a tenth of the search.
+// g++ would not inline these two, and the calls would take a tenth of the search.
 [[gnu::always_inline]] inline WaveWork& operator+=(WaveWork& work, const WaveWork& other) {
     auto& [clocks, issue, traffic] = work;
     const auto& [alone, matrix, valu, lds, vector_memory] = other.clocks;
@@ -299,12 +299,13 @@ private:
         return std::max(all, load.per_element && lane_step > 0 && line_step > 0 ? lane * chip_.wave_size : 0);
     }
 
-    /// How a lane moves its share of an operand's tile. Without a plan, no route does better in any respect.
+    /// How a lane loads its share of an operand's tile. Without a plan, each field has the best value that any plan
+    /// could give it.
     struct Share {
         double bytes = 0; ///< of the whole wave, as they lie in LDS
         double loads = 0; ///< of each tensor
         double dwords = 0;
-        double vector = 0; ///< elements in one load
+        int vector = 0; ///< elements in one load
         bool direct = false;
         bool by_tensor_load = false;
         bool streamed = false;
@@ -319,23 +320,26 @@ private:
                              tuning_.tiling.wave_count();
         if (plan_ != nullptr) {
             const LdsTilePlan& tile = plan_->tiles[id];
-            const double loads = tile.load_count();
-            return {
-                bytes,        loads, loads * tile.load_registers(), 1.0 * tile.vector, tile.direct, tile.by_tensor_load,
-                tile.streamed};
+            return {.bytes = bytes,
+                    .loads = 1.0 * tile.load_count(),
+                    .dwords = 1.0 * tile.load_count() * tile.load_registers(),
+                    .vector = tile.vector,
+                    .direct = tile.direct,
+                    .by_tensor_load = tile.by_tensor_load,
+                    .streamed = tile.streamed};
         }
         const DirectLoads& facts = model_.facts_.direct;
         const bool direct = operand.may_be_direct && !facts.widths.empty() &&
                             readable_as_stored(model_.facts_, source) &&
                             (source.line_alignment >= facts.alignment || model_.choices_.direct_to_lds == 1);
+        // These are not rounded up, so that they grow in proportion to the depth, as `lower_bound` assumes.
         const double dwords = bytes / 4 / chip_.wave_size;
         const int narrowest = std::min(32 / std::max(source.stored_bits, source.bits), source.widest_load);
         return {.bytes = bytes,
-                .loads = std::ceil(dwords / 4 * std::min(source.stored_bits, source.bits) / source.bits),
-                .dwords = std::ceil(dwords),
-                .vector = source.k_per_element > 1
-                              ? 0.0
-                              : model_.choices_.vector_width(source.tensor_name).value_or(narrowest),
+                .loads = dwords / 4 * std::min(source.stored_bits, source.bits) / source.bits,
+                .dwords = dwords,
+                .vector =
+                    source.k_per_element > 1 ? 0 : model_.choices_.vector_width(source.tensor_name).value_or(narrowest),
                 .direct = direct,
                 .by_tensor_load = direct && facts.tensor_loads,
                 .streamed = operand.may_stream};
@@ -393,7 +397,7 @@ private:
                                                : (access.width == 1 ? elements : share.loads) * 16 * chip_.wave_size;
             touched = std::max(touched, all_touched);
             moved = std::max(moved, all_moved);
-            // Earlier tiles are not yet waited for, unless they had to be written to LDS.
+            // Earlier tiles are still in flight too, unless the wave has waited for them to write them to LDS.
             in_flight += static_cast<int>(instructions) * (is_written ? 1 : copies_of(*plan_, id));
             // Without gaps, the lanes along a line write their transposed blocks to the same banks.
             conflicts = transposes && tile.lds.swizzled ? std::min(tile.lanes.across, 4) : 1;
@@ -413,11 +417,12 @@ private:
         const TileSource& source = operand.source;
         // A pitch that is no multiple of a load shows that an edge will cut the first tile.
         const int stored_bits = share.streamed ? source.stored_bits : source.bits;
-        const bool is_cut = source.line_alignment < static_cast<int>(share.vector * stored_bits / 8);
+        const bool is_cut = source.line_alignment < share.vector * stored_bits / 8;
         const bool is_masked = !share.streamed || is_cut;
         const double loads = share.loads * std::max<double>(operand.loads.size(), 1);
         WaveWork work = instructions(operand_instructions + loads * ((share.by_tensor_load ? 0 : load_instructions) +
                                                                      (is_masked ? masked_instructions : 0)));
+        // Elements narrower than a byte are loaded one at a time at the cut.
         const double waits = is_cut && stored_bits < 8 ? share.vector : is_masked ? 0.5 : 0;
         work.clocks.alone += waits * timing_.latency.vector_memory * slot_;
         return work;
