@@ -17,8 +17,11 @@ target_link_libraries(stand_in_hip_6 PRIVATE stand_in_hip)
 # An rpath, unlike a runpath, comes before LD_LIBRARY_PATH, where the user's own libamdhip64.so may be.
 target_link_options(stand_in_hip_6 PRIVATE LINKER:--disable-new-dtags)
 
-# A program that loads a sanitized library must be sanitized itself.
-string(REGEX MATCH "-fsanitize=[^ ]+" sanitizer_flags "${CMAKE_CXX_FLAGS}")
+# A program that loads a sanitized library must be sanitized itself, with the same compiler's runtime.
+set(c_compiler cc)
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[^ ]+")
+  set(c_compiler "${CMAKE_CXX_COMPILER} ${CMAKE_MATCH_0} -x c")
+endif()
 gemmery_add_tests(launcher CLI TARGETS ${GEMMERY_GPUS} LIBRARIES gemmery::jit gemmery_hip_headers stand_in_hip)
 add_dependencies(launcher_tests stand_in_hip_6)
 # The runtime that the test program links must win over this one.
@@ -26,4 +29,4 @@ foreach(target ${GEMMERY_GPUS})
   set_property(TEST launcher.${target} APPEND PROPERTY ENVIRONMENT ROCM_PATH=${rocm_6})
 endforeach()
 target_compile_definitions(launcher_tests PRIVATE STAND_IN_ROCM="${rocm}" STAND_IN_ROCM_6="${rocm_6}"
-  HIP_INCLUDE_DIRECTORY="${HIP_INCLUDE_DIR}" SANITIZER_FLAGS="${sanitizer_flags}")
+  HIP_INCLUDE_DIRECTORY="${HIP_INCLUDE_DIR}" C_COMPILER="${c_compiler}")

@@ -87,8 +87,8 @@ TEST_SUITE("gpu") {
                         HIP_INCLUDE_DIRECTORY, directory.path());
         const test::CommandResult result = test::shell(fmt::format(
             "cc -std=c99 -pedantic -fsyntax-only '{2}/my gemm.h' 2>&1 && c++ -fsyntax-only -x c++ {0} 2>&1 && "
-            "cc {3} {0} -L {1} -lamdhip64 -Wl,-rpath,{1} -o {2}/user 2>&1 && {2}/user 2>&1",
-            flags, STAND_IN_ROCM "/lib", directory.path(), SANITIZER_FLAGS));
+            "{3} {0} -L {1} -lamdhip64 -Wl,-rpath,{1} -o {2}/user 2>&1 && {2}/user 2>&1",
+            flags, STAND_IN_ROCM "/lib", directory.path(), C_COMPILER));
         CHECK(result.output == "M is negative\nlda is less than M\n0 of 1295 values are wrong\n");
     }
 }
