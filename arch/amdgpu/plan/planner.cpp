@@ -56,9 +56,9 @@ std::string what_it_computes(std::span<const Tensor> tensors, const TileProgram&
 [[noreturn]] void refuse(const SearchRequest& request, std::span<const TileProgram> programs, const Tensor& output) {
     if (!programs.empty())
         explain_refusal(request, programs[0]);
-    throw bad_input(output.place,
-                    "no kernel for {} has the registers for '{}'; make a value that it is computed from an output",
-                    request.facts.chip.processor, output.name);
+    throw bad_input(
+        output.place, "no kernel for {} has the registers for '{}'; {}make a value that it is computed from an output",
+        request.facts.chip.processor, output.name, request.choices.matrix ? "leave MatrixInstruction out, or " : "");
 }
 
 void add_launches(GpuPlan& plan, const NestPlans& options, const KernelPlan& chosen, std::size_t nest) {
