@@ -24,6 +24,8 @@ struct RunFlags {
         parser.flag("--device", device, "Run on the GPU, through HIP, and measure the time; it needs no --target");
         parser.option("--threads", "N", options.execution.threads,
                       "Host threads for the emulator and the reference (one for each core)");
+        parser.option("--max-instructions", "N", options.execution.max_instructions,
+                      "The most instructions for one workgroup; more counts as an endless loop");
     }
 
     JobOptions job;

@@ -1,6 +1,7 @@
 // Each rule, with its near misses.
 
 #include "harness.hpp"
+#include "support/errors.hpp"
 
 #include <amdgpu/support/edited_target.hpp>
 
@@ -186,6 +187,15 @@ TEST_SUITE("gpu") {
         CHECK(Trial{.threads = 128}.run("2: barrier\ns_branch 2b").rule() == "endless-loop");
         CHECK(Trial{.options = {.max_instructions = 100000}}.run("2: s_add_u32 s8, s8, 1\ns_branch 2b").rule() ==
               "endless-loop");
+    }
+
+    TEST_CASE("run takes the limit on instructions that its message names") {
+        const auto run_with = [](int most) {
+            return gemmery(
+                fmt::format("run --target {} -m 8 -n 8 -k 8 --max-instructions {} 2>&1", target().name(), most));
+        };
+        CHECK_SAYS(run_with(10).output, "raise --max-instructions");
+        CHECK(run_with(1'000'000).status == 0);
     }
 
     TEST_CASE("the first failing workgroup is reported on any number of threads") {
