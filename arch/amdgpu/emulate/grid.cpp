@@ -22,7 +22,7 @@ public:
           resident_(std::max(1, setup.chip.device.units * setup.chip.device.simds_per_unit / setup.waves) * 2) {}
 
     GridResult run() {
-        const unsigned wanted = setup_.options.threads;
+        const unsigned wanted = setup_.options.trace ? 1 : setup_.options.threads;
         const u64 threads =
             std::min<u64>({wanted != 0 ? wanted : std::thread::hardware_concurrency(), total_, max_threads});
         {

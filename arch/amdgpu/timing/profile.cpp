@@ -198,7 +198,7 @@ private:
 /// and take the same time.
 ExecuteOptions lenient_options() {
     const auto rules = std::span(emulate::rule_names).first(emulate::optional_rules);
-    return {.threads = 1, .disabled = {rules.begin(), rules.end()}};
+    return {.disabled = {rules.begin(), rules.end()}};
 }
 
 } // namespace

@@ -44,8 +44,8 @@ struct ExecuteOptions {
     std::optional<std::array<std::uint32_t, 3>> cluster;
     /// Rules whose violations are ignored: execution continues, as it would on the hardware.
     std::vector<std::string> disabled;
-    /// If set, it is called for each instruction, and may return false to abandon that workgroup. While tracing,
-    /// buffers without storage get none: they read as zeros, and stores to them are dropped.
+    /// If set, it is called for each instruction, and may return false to abandon that workgroup. A traced launch runs
+    /// on the calling thread alone. Buffers without storage get none: they read as zeros, and stores are dropped.
     std::function<bool(const TraceStep&)> trace;
     /// With `trace`, only `traced_workgroups` run: numbers 0, `traced_stride`, 2 * `traced_stride` and so on.
     std::uint64_t traced_workgroups = 1;

@@ -6,6 +6,9 @@
 #include "emulate/minifloat.hpp"
 
 #include <cmath>
+#include <mutex>
+#include <set>
+#include <thread>
 
 namespace gemmery::test {
 namespace {
@@ -147,6 +150,19 @@ TEST_SUITE("gpu") {
         REQUIRE(addresses[0].size() == 8);
         CHECK(addresses[1].size() == 8);
         CHECK(Words(addresses[0][6].begin(), addresses[0][6].begin() + 3) == Words{8, 12, ~0U});
+    }
+
+    TEST_CASE("a traced launch runs on the calling thread alone") {
+        std::mutex mutex;
+        std::set<std::thread::id> callers;
+        const auto trace = [&](const TraceStep&) {
+            std::this_thread::yield();
+            const std::scoped_lock lock(mutex);
+            callers.insert(std::this_thread::get_id());
+            return true;
+        };
+        Trial{.groups = 2000, .options = {.threads = 4, .trace = trace, .traced_workgroups = 2000}}.run("s_nop 0");
+        CHECK(callers == std::set{std::this_thread::get_id()});
     }
 
 } // TEST_SUITE
