@@ -158,7 +158,6 @@ ResourceUsage resources_of(const Kernel& kernel, std::uint32_t code_bytes, const
     };
     ResourceUsage used{.wave_size = chip.isa(kernel).wave_size(),
                        .vgprs = std::max(attribute_of(attribute::vgprs), chip.entry.packed_workitem_ids ? 1 : 3),
-                       .separate_agprs = chip.registers.separate_agprs,
                        .preloaded_dwords = attribute_of(attribute::preloaded_dwords),
                        .lds_bytes = kernel.shared_bytes,
                        .code_bytes = code_bytes};
@@ -166,6 +165,7 @@ ResourceUsage resources_of(const Kernel& kernel, std::uint32_t code_bytes, const
         std::max(argument_pointer_sgprs + used.preloaded_dwords, used.wave_size == 32 ? chip.entry.min_user_sgprs : 0);
     used.sgprs = used.user_sgprs + (chip.entry.workgroup_ids_in_ttmp ? 0 : 3);
     count_registers(kernel, chip, used);
+    used.vector_registers = chip.registers.allocated(used.vgprs, used.agprs);
     for (const ArgumentSlot& slot : kernel.arguments)
         used.argument_bytes = std::max(used.argument_bytes, slot.offset + slot.size);
 
@@ -192,11 +192,11 @@ std::vector<Directive> descriptor_directives(const ResourceUsage& used, const Co
         {"system_sgpr_workgroup_id_y", 1},
         {"system_sgpr_workgroup_id_z", 1},
         {"system_vgpr_workitem_id", 2},
-        {vgpr_blocks.directive, used.vector_registers()},
+        {vgpr_blocks.directive, used.vector_registers},
         {sgpr_blocks.directive, used.sgprs},
     };
     if (has_accum_offset(chip))
-        directives.emplace_back(accum_blocks.directive, used.accum_offset());
+        directives.emplace_back(accum_blocks.directive, RegisterFacts::accum_offset(used.vgprs));
     if (used.preloaded_dwords != 0)
         directives.emplace_back("user_sgpr_kernarg_preload_length", used.preloaded_dwords);
     if (chip.wave_size == 32)
@@ -215,11 +215,11 @@ std::string descriptor_bytes(const ResourceUsage& used, const CodeObjectFormat& 
     for (const auto& [directive, value] : descriptor_directives(used, format))
         if (const DescriptorField* field = find_field(directive))
             field->set(words, value);
-    vgpr_blocks.set(words, (used.vector_registers() - 1) / vgpr_granule(used.wave_size, format));
+    vgpr_blocks.set(words, (used.vector_registers - 1) / vgpr_granule(used.wave_size, format));
     if (format.sgpr_granule != 0)
         sgpr_blocks.set(words, (used.sgprs + format.extra_sgprs - 1) / format.sgpr_granule);
     if (has_accum_offset(chip))
-        accum_blocks.set(words, used.accum_offset() / accum_granule - 1);
+        accum_blocks.set(words, RegisterFacts::accum_offset(used.vgprs) / accum_granule - 1);
     return {reinterpret_cast<const char*>(words.data()), descriptor_size};
 }
 

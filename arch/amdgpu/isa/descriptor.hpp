@@ -42,19 +42,13 @@ struct ResourceUsage {
     int wave_size = 0;
     int vgprs = 0;
     int agprs = 0;
-    bool separate_agprs = false;
+    int vector_registers = 0; ///< what the VGPRs and AGPRs take together
     int sgprs = 0;
     int user_sgprs = 0;
     int preloaded_dwords = 0;
     std::uint32_t lds_bytes = 0;
     std::uint32_t argument_bytes = 0;
     std::uint32_t code_bytes = 0;
-
-    /// Unless they are separate, AGPRs follow the VGPRs in one file.
-    int accum_offset() const { return (vgprs + 3) / 4 * 4; }
-    int vector_registers() const {
-        return separate_agprs || agprs == 0 ? std::max(vgprs, agprs) : accum_offset() + agprs;
-    }
 };
 
 ResourceUsage resources_of(const Kernel& kernel, std::uint32_t code_bytes, const Chip& chip);

@@ -198,7 +198,7 @@ Value kernel_metadata(const Kernel& kernel, const ResourceUsage& used, const Cod
         .set(".private_segment_fixed_size", 0)
         .set(".sgpr_count", used.sgprs + format.extra_sgprs)
         .set(".symbol", kernel.name + ".kd")
-        .set(".vgpr_count", used.vector_registers())
+        .set(".vgpr_count", used.vector_registers)
         .set(".wavefront_size", used.wave_size);
     return result;
 }

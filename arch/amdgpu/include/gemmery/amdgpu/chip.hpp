@@ -25,9 +25,11 @@ struct RegisterFacts {
     /// files.
     bool separate_agprs = false;
 
+    /// Where the AGPRs start when they follow so many VGPRs in one file.
+    static int accum_offset(int its_vgprs) { return (its_vgprs + 3) / 4 * 4; }
     /// How many of `vgprs_per_simd` a wave takes for so many VGPRs and AGPRs.
     int allocated(int its_vgprs, int its_agprs) const {
-        return separate_agprs ? std::max(its_vgprs, its_agprs) : its_vgprs + its_agprs;
+        return separate_agprs || its_agprs == 0 ? std::max(its_vgprs, its_agprs) : accum_offset(its_vgprs) + its_agprs;
     }
 };
 
