@@ -45,7 +45,7 @@ private:
 
 Stream::Stream(const Position& tile_origin, const TileLoad& load, const Shape& shape)
     : context_(&tile_origin.context()), load_(&load), shape_(shape), tile_origin_(tile_origin),
-      is_even_(load.period != 0 && shape.step % load.period == 0) {
+      is_even_(load.is_even(shape.step)) {
     for (Check& check : needed(*context_, load.checks))
         (!check.margin.indices().contains(shape.indices.moving) ? across_checks_
          : bounds_the_loop(check, shape.indices)                ? bounds_

@@ -102,7 +102,7 @@ LdsTilePlan plan_operand(const SearchRequest& request, const KernelPlan& plan, c
         const LdsTilePlan own =
             plan_register_tile(tile, tuning.tiling.fragments[source.axis], plan.groups[0].steps, faults);
         const auto is_regular = [&](const TileLoad& load) {
-            return load.period != 0 && tile.depth % load.period == 0 && lines_per_stream(load, own).has_value() &&
+            return load.is_even(tile.depth) && lines_per_stream(load, own).has_value() &&
                    (!load.per_element || own.vector * load.bits >= 32);
         };
         if (!streamed || !std::ranges::all_of(operand.loads, is_regular))
@@ -131,10 +131,11 @@ LdsTilePlan plan_operand(const SearchRequest& request, const KernelPlan& plan, c
         tile.direct = may_be_direct && source.line_alignment >= facts.direct.alignment;
     }
     LdsTilePlan result = plan_lds_tile(facts, tile, faults);
-    // An asynchronous load has no range check that could give it zeros.
-    const bool lacks_zeros =
-        may_be_direct && facts.direct.asynchronous && !result.by_tensor_load && operand.loads[0].needs_zeros;
-    if (tile.direct && lacks_zeros && !tuning.direct) {
+    // An asynchronous load has no range check. So it cannot give zeros, and to stay inside the tensor after the last
+    // tile, its stream needs a fixed step that it can set to 0.
+    const bool lacks_range_check = may_be_direct && facts.direct.asynchronous && !result.by_tensor_load &&
+                                   (operand.loads[0].needs_zeros || !operand.loads[0].is_even(result.step()));
+    if (tile.direct && lacks_range_check && !tuning.direct) {
         tile.direct = false;
         result = plan_lds_tile(facts, tile, faults);
     }
@@ -145,7 +146,7 @@ LdsTilePlan plan_operand(const SearchRequest& request, const KernelPlan& plan, c
         }))
         return plan_operand(request, plan, operand, false, faults);
     result.streamed = streamed;
-    if (tile.direct && (!may_be_direct || lacks_zeros))
+    if (tile.direct && (!may_be_direct || lacks_range_check))
         faults.add("DirectToLds",
                    "{} is computed or needs masks, so it must pass through registers; leave DirectToLds out",
                    source.tensor_name);

@@ -167,8 +167,7 @@ std::optional<int> lines_per_stream(const TileLoad& load, const LdsTilePlan& til
     if (load.per_element && !is_loadable(tile.vector, load.bits))
         return std::nullopt;
     const int covered = tile.moves_down() ? tile.covered().down : tile.covered().across;
-    if ((load.period != 0 && tile.step() % load.period == 0) ||
-        (load.block != 0 && load.block % tile.step() == 0 && covered == tile.step()))
+    if (load.is_even(tile.step()) || (load.block != 0 && load.block % tile.step() == 0 && covered == tile.step()))
         return 0;
     const int wave_lines = tile.loads.down * tile.line_step();
     const int lines = std::gcd(std::gcd(wave_lines, tile.step()), static_cast<int>(load.block));

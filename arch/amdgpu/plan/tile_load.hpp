@@ -31,6 +31,8 @@ struct TileLoad {
     std::array<double, 2> bytes_between{};
 
     bool can_stream() const { return period != 0 || block != 0; }
+    /// Whether tiles that are `step` apart lie at equal distances in memory.
+    bool is_even(int step) const { return period != 0 && step % period == 0; }
 };
 
 /// The two indices of a tile, by the parts that they play.

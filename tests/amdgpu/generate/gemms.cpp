@@ -251,6 +251,15 @@ TEST_CASE("where a table leaves half of the tiles idle, every chiplet has work, 
     CHECK(busy.size() == chiplets);
 }
 
+TEST_CASE("loads stay inside a matrix whose blocks are deeper than a tile") {
+    const Program program =
+        layer("y[t,n] = sum[k](x[t,k] * w[n/16,k/128,n%16,k%128])", "x:f16:128,256 w:f16:8,2,16,128", "y:f16:128,128");
+    for (const char* settings : {"DepthU=32", "DepthU=64 PrefetchGlobalRead=2"}) {
+        CAPTURE(settings);
+        check_match(program, compile(target(), program, settings_from(settings)), {});
+    }
+}
+
 TEST_CASE("block scales work with every transpose, with or without an instruction for them") {
     const std::string flags = "-m 70 -n 50 -k 416 --a_type f4_r --b_type f4_r --scaleA 3 --scaleB 3";
     for (const char* transposes : {"N --transB N", "N --transB T", "T --transB N", "T --transB T"})
