@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
+#include <tuple>
 
 namespace gemmery::test {
 namespace {
@@ -95,6 +96,28 @@ TEST_CASE("absent values are not read, and leave the output as it was") {
                                   .keep = {"o"}});
     expect_right(program, result);
     CHECK(result.tensors.at("o").values == std::vector<double>{3, 10, 15, -4});
+}
+
+TEST_CASE("a bound from a table may lie far outside the tensor") {
+    // A kernel may merge i and h into one index, which multiplies the bounds by 64.
+    const Program program = parse_program({"bounded.toml", R"(
+        name = "bounded"
+        compute = "y[i,h,n] = sum[k](x[i,h,k] * w[n,k]) where i >= range[0], i < range[1]"
+        [sizes]
+        T = 3
+        [inputs]
+        x = { shape = ["T", 64, 16], dtype = "f16" }
+        w = { shape = [16, 16], dtype = "f16" }
+        range = { shape = [2], dtype = "i32" }
+        [outputs]
+        y = { shape = ["T", 64, 16], dtype = "f16" })"});
+    for (const double far : {0x1p25, 0x1p26, 0x1p26 + 1, 0x1p30 - 4})
+        for (const auto& [first, end, rows] : {std::tuple(1.0, far, 2U), {-far, 2, 2}, {far, 2, 0}, {0, -far, 0}}) {
+            INFO("rows ", first, " to ", end);
+            const RunResult result = run(target(), program, {}, {.inputs = {{"range", {{2}, {first, end}}}}});
+            CHECK(expect_match(program, result) == (rows != 0));
+            CHECK(result.traffic.at("y").written == rows * 64 * 16 * 2);
+        }
 }
 
 TEST_SUITE_END();

@@ -2,8 +2,24 @@
 
 #include <gemmery/arithmetic.hpp>
 
+#include <numeric>
+
 namespace gemmery::amdgpu {
 namespace {
+
+/// Evaluates a bound on an index. Solving `i/64 < len[b]` for i multiplies a table's entry, which may overflow although
+/// the condition does not. So a bound that is too large becomes the largest integer, and a negative one stays negative.
+Int bound_at(const Position& at, const Affine& bound) {
+    std::int64_t factor = 0;
+    for (const Affine::Term& term : bound.terms())
+        if (Affine(term).reads_tables())
+            factor = std::gcd(factor, term.factor);
+    if (factor <= 1)
+        return at(bound);
+    const auto scale = static_cast<std::int32_t>(std::min<std::int64_t>(factor, INT32_MAX));
+    const Int quotient = max(at(bound / scale), -1);
+    return select(quotient < INT32_MAX / scale, quotient * scale + at(bound % scale), INT32_MAX);
+}
 
 /// The first or the last value along an axis that is inside both the tile and the range.
 Int end_of(const Position& origin, const TileAxis& axis, bool last) {
@@ -24,7 +40,7 @@ Int scan(const Position& at, const Affine& value, const TileAxis& axis, bool hig
     std::optional<Source> best;
     for (int first = 0; first < axis.size; first += emit.chip.wave_size) {
         const Int index = min(end_of(at, axis, false) + context.lane() + first, end_of(at, axis, true));
-        const Source here = at.with(axis.index, index)(value);
+        const Source here = bound_at(at.with(axis.index, index), value);
         best = best ? extreme(*best, here) : here;
     }
     return {emit, emit.settle(emit.compute(NeutralOp::v_first_lane, combine_lanes(emit, context.lane(), *best, 1,
@@ -44,7 +60,7 @@ std::optional<Int> extreme(const Position& origin, const Affine& value, std::spa
             at = at.with(axis.index, end_of(origin, axis, highest == (trend == Trend::rising)));
         }
     }
-    return irregular != nullptr ? scan(at, value, *irregular, highest) : at(value);
+    return irregular != nullptr ? scan(at, value, *irregular, highest) : bound_at(at, value);
 }
 
 void narrow(Interval& range, Bound::Kind kind, const Int& value) {
@@ -84,7 +100,7 @@ void narrow_for_all(Interval& range, const Position& origin, IndexId index, cons
     const Bound bound = solve(constraint, index).value();
     const bool at_last =
         bound.value.trend(axis.index) == (bound.kind == Bound::Kind::first ? Trend::rising : Trend::falling);
-    narrow(range, bound.kind, origin.moved(axis.index, at_last ? axis.size - 1 : 0)(bound.value));
+    narrow(range, bound.kind, bound_at(origin.moved(axis.index, at_last ? axis.size - 1 : 0), bound.value));
 }
 
 Index padded(const Index& index, int tile, int beyond) {
