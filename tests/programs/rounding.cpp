@@ -209,6 +209,26 @@ TEST_CASE("scores that are computed twice are the same twice") {
         }
 }
 
+TEST_CASE("a softmax of attention's result finds its maximum among the values that it then uses") {
+    const Program program = parse_program({"twice.toml", R"(
+        name = "twice"
+        compute = """
+        s[b,i,j] = sum[d](q[b,d,i] * k[j,d]) where j <= b + 87
+        p[b,i,j] = softmax[j](s[b,i,j])
+        a[b,i,n] = sum[j](p[b,i,j] * v[j,n]) * 1e5
+        o[b,i,n] = softmax[n](a[b,i,n]) where n <= i
+        """
+        [inputs]
+        q = { shape = [7, 35, 6], dtype = "f16" }
+        k = { shape = [94, 35], dtype = "f16" }
+        v = { shape = [94, 35], dtype = "f16" }
+        [outputs]
+        o = { shape = [7, 6, 35], dtype = "f32" })"});
+    const RunResult result = run_keeping_all(program, {{"o", filled({7, 6, 35}, 0)}});
+    CHECK(result.status != Status::wrong);
+    check_all_near(row_sums(result.tensors.at("o").values, 35), 1, 1e-5);
+}
+
 TEST_CASE("a row sum is the same in a kernel with a product and in one without") {
     ProgramBuilder b("two_sums");
     const TensorId sums = b.row_sum(b.exp(b.input("x", {64, 300}, f16)));

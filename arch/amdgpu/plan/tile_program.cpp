@@ -73,9 +73,14 @@ private:
     struct Method {
         TileLoop::Kind kind{};
         std::optional<Route> route; ///< of its line operand, if it is a product
+        bool is_rescaled = false;   ///< its weights follow a running maximum, not the final one
+        bool is_lazy = false;       ///< that maximum is raised only now and then
         int loop = 0;
 
-        bool operator==(const Method& other) const { return kind == other.kind && route == other.route; }
+        bool operator==(const Method& other) const {
+            return kind == other.kind && route == other.route && is_rescaled == other.is_rescaled &&
+                   is_lazy == other.is_lazy;
+        }
     };
 
     /// Each result must be a 32-bit product, or constant along the run. LDS must be free by the time of the stores,
@@ -200,7 +205,8 @@ private:
         const std::size_t first_operand = program_.operands.size();
         for (const NodeId reduction : loop.reductions) {
             const Node& node = expressions_[reduction];
-            Method method{.kind = kind, .loop = id};
+            Method method{.kind = kind, .is_rescaled = std::ranges::count(loop.rescaled, reduction) != 0, .loop = id};
+            method.is_lazy = method.is_rescaled && program_.loops[id].softmax;
             if (const auto matrices = kind != TileLoop::Kind::serial ? matrices_of(node, frame.run) : std::nullopt) {
                 method.route = add_product(loop, id, frame, reduction, *matrices, first_group);
             } else {
