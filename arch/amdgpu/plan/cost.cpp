@@ -121,7 +121,7 @@ private:
     double filled_run(int frame) const {
         if (frame < 0 || program_.loops[frame].kind == TileLoop::Kind::output)
             return filled_[0];
-        const double terms = std::max(program_.loops[frame].expected_terms, 1.0);
+        const double terms = program_.loops[frame].expected_terms;
         return program_.mapping.uses_matrix() ? 1 : terms / rounded_up(terms, tuning_.tiling.extent(0));
     }
 

@@ -194,8 +194,13 @@ std::array<std::int64_t, 2> expected_range(const Expressions& expressions, Index
 } // namespace
 
 double expected_count(const Expressions& expressions, IndexId index, std::span<const Constraint> where) {
-    const auto [first, end] = expected_range(expressions, index, where, 0.5);
-    return static_cast<double>(std::max<std::int64_t>(end - first, 0));
+    const auto count_at = [&](double progress) {
+        const auto [first, end] = expected_range(expressions, index, where, progress);
+        return static_cast<double>(std::max<std::int64_t>(end - first, 0));
+    };
+    // A range that is empty in the middle, and grows from there, has a quarter of its last length on average.
+    const double middle = count_at(0.5);
+    return where.empty() ? middle : std::max({middle, count_at(0) / 4, count_at(1) / 4});
 }
 
 void count_totals(std::span<const Tensor> tensors, TileProgram& program) {

@@ -40,7 +40,7 @@ private:
 /// compared.
 TensorAccess in_row(TensorAccess access, IndexId index);
 
-/// How many values an index takes where `where` holds, with all other indices in the middle of their ranges.
+/// How many values an index takes where `where` holds, for typical values of the other indices.
 double expected_count(const Expressions& expressions, IndexId index, std::span<const Constraint> where);
 
 /// Fills in `flop` and `memory_bytes`.

@@ -150,7 +150,7 @@ struct TileLoop {
     std::vector<TileOp> body;
     std::vector<int> lds_operands;       ///< the operands whose tiles it loads
     int frame = -1;                      ///< as in ProductGroup
-    double expected_terms = 1;           ///< at the sizes that guide the plan
+    double expected_terms = 1;           ///< at the sizes that guide the plan; at least 1
     std::optional<SoftmaxTerms> softmax; ///< if it can be rescaled lazily
     bool follows_lines = false;          ///< its range depends on the line
 };

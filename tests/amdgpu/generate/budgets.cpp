@@ -4,6 +4,7 @@
 #include "amdgpu/support/layers.hpp"
 
 #include <gemmery/core/report.hpp>
+#include <gemmery/core/run.hpp>
 
 #include <algorithm>
 #include <map>
@@ -223,6 +224,26 @@ TEST_CASE("attention is tight, and pages cost little") {
     const Measured paged(
         prefill(4096, 64, "", "page[j/16],j%16,h", "k:bf16:256,16,{0},128 v:bf16:256,16,{0},128 page:i32:256"));
     CHECK(paged.cycles() <= 1.1 * plain.cycles());
+}
+
+TEST_CASE("a sum that is empty for the middle row still counts") {
+    const Program program =
+        layer("y[t,n] = sum[k](x[t,k] * w[n,k]) where k <= t - 2048", "x:f16:4096,4096 w:f16:64,4096", "y:f16:4096,64");
+    CHECK(plan(target(), program, {})->describe()["estimate"]["flop"].number() ==
+          doctest::Approx(2.0 * 64 * 2048 * 2049 / 2).epsilon(0.01));
+}
+
+TEST_CASE("work is not fused for free into a sum that is nearly always empty") {
+    // Only row 0 has a term in the sum over i. Fused whole, its workgroup would run millions of instructions.
+    const Program program = layer("p[t,i,j] = softmax[j](sum[d](q[t,i,d] * k[i,j,d]))\n"
+                                  "a[t,i,n] = sum[j](p[t,i,j] * v[i,j,n])\n"
+                                  "r[t,i] = min[n](a[t,i,n]) where t <= i\n"
+                                  "s[t,m] = sum[i](r[t,i] * z[m,i]) where m <= t, m > t - 1\n"
+                                  "y[t,o] = sum[m](s[t,m] * x[m,o])",
+                                  "q:f16:98,1,4 k:f16:1,192,4 v:f16:1,192,4 z:f16:265,1 x:f16:265,1", "y:f32:98,1");
+    const RunResult result = run(target(), program, {}, {.execution = {.max_instructions = 1'000'000}});
+    CHECK(std::ranges::count(result.findings, "endless-loop", &Diagnostic::rule) == 0);
+    CHECK(result.comparison.compared == 98);
 }
 
 TEST_CASE("a causal mask skips its tiles") {
