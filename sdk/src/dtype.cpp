@@ -135,7 +135,7 @@ std::uint64_t encode_e8m0(double value) {
     const double clamped = std::clamp(value, power_of_two(-bias), power_of_two(bias));
     const int below = std::ilogb(clamped) + bias;
     const double midpoint = 1.5 * power_of_two(below - bias);
-    return below + (clamped > midpoint || (clamped == midpoint && below % 2 != 0) ? 1 : 0);
+    return below + (clamped >= midpoint ? 1 : 0);
 }
 
 std::int64_t least_integer(DType type) {

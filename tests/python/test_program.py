@@ -82,6 +82,28 @@ def test_every_value_of_a_byte_type(target, name):
     np.testing.assert_array_equal(y, x.astype(np.float32))
 
 
+SMALL_FLOATS = {
+    "f8": "float8_e4m3fn",
+    "bf8": "float8_e5m2",
+    "f8_fnuz": "float8_e4m3fnuz",
+    "bf8_fnuz": "float8_e5m2fnuz",
+    "f6": "float6_e2m3fn",
+    "bf6": "float6_e3m2fn",
+    "f4": "float4_e2m1fn",
+    "e8m0": "float8_e8m0fnu",
+}
+
+
+@pytest.mark.parametrize("name", SMALL_FLOATS)
+def test_casts_round_as_ml_dtypes_does(target, name):
+    # bf16 holds every tie. Beyond a type's range we saturate, and ml_dtypes does not.
+    limits = ml_dtypes.finfo(getattr(ml_dtypes, SMALL_FLOATS[name]))
+    x = np.arange(2**16, dtype=np.uint16).view(bfloat16).astype(np.float32)
+    x = x[(np.abs(x) >= 2.0**-126) & (x >= float(limits.min)) & (x <= float(limits.max))]
+    y = Program(f"y[i] = {name}(x[i])").emulate(target, x=x)
+    np.testing.assert_array_equal(y, x.astype(limits.dtype).astype(np.float32))
+
+
 @pytest.mark.parametrize(("name", "spelling"), [("f4", "float4_e2m1fn"), ("i4", "int4"), ("u4", "uint4")])
 def test_packed_types_travel_as_bytes(target, name, spelling):
     packed = np.arange(256, dtype=np.uint8).reshape(8, 32)

@@ -31,7 +31,7 @@ TEST_CASE("narrow floats have the values of their specifications") {
     CHECK(std::isnan(decode(e8m0, 0xff)));
 }
 
-TEST_CASE("every value encodes to its own bits, and each midpoint to the even neighbour") {
+TEST_CASE("every value encodes to its own bits, and each midpoint to the even neighbour, or up in E8M0") {
     for (const DType type : {f16, bf16, f8, bf8, f8_fnuz, bf8_fnuz, f6, bf6, f4, e8m0}) {
         CAPTURE(name_of(type));
         int faults = 0;
@@ -44,7 +44,7 @@ TEST_CASE("every value encodes to its own bits, and each midpoint to the even ne
             if (!std::isfinite(next) || std::abs(next) <= std::abs(value))
                 continue;
             const double middle = (value + next) / 2;
-            faults += encode(type, middle) != bits + bits % 2;
+            faults += encode(type, middle) != bits + (type == e8m0 ? 1 : bits % 2);
             faults += encode(type, std::nextafter(middle, value)) != bits;
             faults += encode(type, std::nextafter(middle, next)) != bits + 1;
         }

@@ -55,9 +55,8 @@ Int widen_small_float(Emitter& emit, const Int& bits, DType type) {
 Int narrow_to_small_float(Emitter& emit, const Int& value, DType type) {
     const Int magnitude = value & magnitude_bits;
     if (type == DType::e8m0) {
-        const Int bounded = min(value, 254 << 23);
-        const Int nearest = (bounded + (bounded >> 23 & 1) + (least_scale - 1)) >> 23;
-        return select(infinity < magnitude, 0xff, select(least_scale * 3 / 2 < value, nearest, 0));
+        const Int nearest = (min(value, 254 << 23) + least_scale) >> 23;
+        return select(infinity < magnitude, 0xff, select(value < least_scale * 3 / 2, 0, nearest));
     }
     const SmallFloat format(type);
     const Int bounded = min(magnitude, Source::of_float(static_cast<float>(decode(type, format.largest))).bits);

@@ -29,7 +29,7 @@ DType parse_dtype(std::string_view name);
 /// The value of an element's bits.
 double decode(DType type, std::uint64_t bits);
 
-/// Rounds to nearest even. Integers, and floats of 8 bits or fewer, saturate.
+/// Rounds to nearest even; E8M0 has no mantissa, so its ties go up. Integers, and floats of 8 bits or fewer, saturate.
 std::uint64_t encode(DType type, double value);
 
 /// The same for many elements, several times as fast. The second span is at least as long as the first.
