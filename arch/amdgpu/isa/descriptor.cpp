@@ -67,7 +67,7 @@ constexpr DescriptorField fields[] = {
 constexpr DescriptorField vgpr_blocks{"next_free_vgpr", rsrc1, 0, 6};
 constexpr DescriptorField sgpr_blocks{"next_free_sgpr", rsrc1, 6, 4};
 constexpr DescriptorField accum_blocks{"accum_offset", rsrc3, 0, 6};
-constexpr int accum_granule = 4;
+constexpr int accum_granule = RegisterFacts::accum_granule;
 constexpr DescriptorField float_mode{"", rsrc1, 12, 8};
 
 constexpr int argument_pointer_sgprs = 2;

@@ -2,6 +2,7 @@
 
 #include <gemmery/amdgpu/isa.hpp>
 #include <gemmery/amdgpu/matrix.hpp>
+#include <gemmery/arithmetic.hpp>
 #include <gemmery/target.hpp>
 
 #include <algorithm>
@@ -25,8 +26,9 @@ struct RegisterFacts {
     /// files.
     bool separate_agprs = false;
 
-    /// Where the AGPRs start when they follow so many VGPRs in one file.
-    static int accum_offset(int its_vgprs) { return (its_vgprs + 3) / 4 * 4; }
+    static constexpr int accum_granule = 4;
+    /// Where a wave's AGPRs start, on a chip that keeps them after its VGPRs in one register file.
+    static int accum_offset(int its_vgprs) { return round_up(its_vgprs, accum_granule); }
     /// How many of `vgprs_per_simd` a wave takes for so many VGPRs and AGPRs.
     int allocated(int its_vgprs, int its_agprs) const {
         return separate_agprs || its_agprs == 0 ? std::max(its_vgprs, its_agprs) : accum_offset(its_vgprs) + its_agprs;
