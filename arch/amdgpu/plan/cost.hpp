@@ -24,6 +24,27 @@ struct WaveWork {
     CacheTraffic traffic;
 };
 
+// g++ would not inline these two, and the calls would take a tenth of the search.
+[[gnu::always_inline]] inline WaveWork& operator+=(WaveWork& work, const WaveWork& other) {
+    auto& [clocks, issue, traffic] = work;
+    const auto& [alone, matrix, valu, lds, vector_memory] = other.clocks;
+    clocks = {clocks.alone + alone, clocks.matrix + matrix, clocks.valu + valu, clocks.lds + lds,
+              clocks.vector_memory + vector_memory};
+    issue += other.issue;
+    const auto& [lines, stored, by_run, by_line, own] = other.traffic;
+    traffic = {traffic.lines + lines, traffic.stored + stored, traffic.by_run + by_run, traffic.by_line + by_line,
+               traffic.own + own};
+    return work;
+}
+
+[[gnu::always_inline]] inline WaveWork operator*(double times, const WaveWork& work) {
+    const auto& [alone, matrix, valu, lds, vector_memory] = work.clocks;
+    const auto& [lines, stored, by_run, by_line, own] = work.traffic;
+    return {{times * alone, times * matrix, times * valu, times * lds, times * vector_memory},
+            times * work.issue,
+            {times * lines, times * stored, times * by_run, times * by_line, times * own}};
+}
+
 /// A kernel's work, arranged so that any number of splits is quick to price.
 struct CostProfile {
     WaveWork ends;      ///< outside its loops
