@@ -96,7 +96,7 @@ SMALL_FLOATS = {
 
 @pytest.mark.parametrize("name", SMALL_FLOATS)
 def test_casts_round_as_ml_dtypes_does(target, name):
-    # bf16 holds every tie. Beyond a type's range we saturate, and ml_dtypes does not.
+    # The bf16 values include every midpoint of these types. Those out of range are left out, since only we saturate.
     limits = ml_dtypes.finfo(getattr(ml_dtypes, SMALL_FLOATS[name]))
     x = np.arange(2**16, dtype=np.uint16).view(bfloat16).astype(np.float32)
     x = x[(np.abs(x) >= 2.0**-126) & (x >= float(limits.min)) & (x <= float(limits.max))]

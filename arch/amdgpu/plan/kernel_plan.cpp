@@ -131,8 +131,8 @@ LdsTilePlan plan_operand(const SearchRequest& request, const KernelPlan& plan, c
         tile.direct = may_be_direct && source.line_alignment >= facts.direct.alignment;
     }
     LdsTilePlan result = plan_lds_tile(facts, tile, faults);
-    // An asynchronous load has no range check. So it cannot give zeros, and to stay inside the tensor after the last
-    // tile, its stream needs a fixed step that it can set to 0.
+    // An asynchronous load has no range check, so it cannot give zeros. Prefetches after the last tile must also stay
+    // inside the tensor. The loop ensures that by setting the step between tiles to 0, so that step must be constant.
     const bool lacks_range_check = may_be_direct && facts.direct.asynchronous && !result.by_tensor_load &&
                                    (operand.loads[0].needs_zeros || !operand.loads[0].is_even(result.step()));
     if (tile.direct && lacks_range_check && !tuning.direct) {

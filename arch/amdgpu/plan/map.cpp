@@ -198,7 +198,8 @@ double expected_count(const Expressions& expressions, IndexId index, std::span<c
         const auto [first, end] = expected_range(expressions, index, where, progress);
         return static_cast<double>(std::max<std::int64_t>(end - first, 0));
     };
-    // A range that is empty in the middle, and grows from there, has a quarter of its last length on average.
+    // The middle row is typical, except under a mask like `k <= t - T/2`, which leaves that row empty. There the count
+    // averages a quarter of the longest row's.
     const double middle = count_at(0.5);
     return where.empty() ? middle : std::max({middle, count_at(0) / 4, count_at(1) / 4});
 }

@@ -136,7 +136,7 @@ private:
             {.kind = kind,
              .terms = {loop.index, loop.where, {}, loop.reductions, loop.maximum, loop.rescaled, loop.guards},
              .frame = frame,
-             // If it counted as empty, any amount of work could be fused into it for free.
+             // A loop with no terms would cost nothing, so fusion would move any amount of work into it.
              .expected_terms = std::max(expected_count(expressions_, loop.index, loop.where), 1.0),
              .follows_lines = std::ranges::any_of(loop.where, names_line)});
         return static_cast<int>(program_.loops.size() - 1);
